@@ -1,0 +1,63 @@
+//! What the database remembers about the programs that have synced it.
+
+use std::{collections::HashMap, sync::atomic::Ordering};
+
+use futures_util::TryStreamExt;
+use mongodb::Collection;
+
+use crate::{
+    Embedded, Odm, Result,
+    bson::{Document, RawDocumentBuf, doc},
+    codec::from_bytes,
+};
+
+const COLLECTION: &str = "_odm_catalogue";
+
+/// One collection's entry. Each field only grows, so that programs can sync in any order.
+#[derive(Clone, Default, Embedded)]
+#[odm(default, no_builder)]
+pub(super) struct Entry {
+    #[odm(rename = "_id")]
+    pub collection: String,
+    /// The highest version that a program has written.
+    pub version: u32,
+    /// The highest version that a program has had a step for.
+    pub newest: u32,
+    /// The validator forbids versions below this.
+    pub oldest: u32,
+    /// A digest of each validator that has been installed, the latest last.
+    pub validators: Vec<String>,
+    /// A digest of each rule that has been backfilled.
+    pub rules: Vec<String>,
+}
+
+/// A short text that stands for `bytes`, the same in every release.
+pub(super) fn digest(bytes: &[u8]) -> String {
+    format!("{:016x}", crate::store::read::paging::fnv(bytes))
+}
+
+impl Odm {
+    pub(super) fn catalogue(&self) -> Collection<Document> {
+        self.site().named(COLLECTION)
+    }
+
+    /// The entries by collection. It also notes the models that can have no older documents.
+    pub(super) async fn read_catalogue(&self) -> Result<HashMap<String, Entry>> {
+        let stored: Vec<RawDocumentBuf> = self.catalogue().clone_with_type().find(doc! {}).await?.try_collect().await?;
+        let read = |entry: &RawDocumentBuf| {
+            let unreadable = |cause| crate::Error::Decode { collection: COLLECTION.to_owned(), id: "(unknown)".to_owned(), cause };
+            from_bytes(entry.as_bytes()).map(|entry: Entry| (entry.collection.clone(), entry)).map_err(unreadable)
+        };
+        let entries: HashMap<_, _> = stored.iter().map(read).collect::<Result<_>>()?;
+        for (model, site) in self.engine().models.iter().zip(&self.site().models) {
+            let has_no_older = entries.get(&model.collection).is_some_and(|entry| entry.oldest >= model.shape.versions.current);
+            site.has_no_older.store(has_no_older, Ordering::Relaxed);
+        }
+        Ok(entries)
+    }
+
+    pub(super) async fn update_catalogue(&self, collection: &str, update: Document) -> Result<()> {
+        self.catalogue().update_one(doc! { "_id": collection }, update).upsert(true).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Opening a database, and keeping it in step with the schema.
+
+mod catalogue;
+mod connect;
+mod indexes;
+mod sync;
+mod verify;
+
+pub use connect::OdmBuilder;
+pub use sync::{SyncAction, SyncNote, SyncPlan, SyncStep};
+pub use verify::{Finding, FindingKind, Report};

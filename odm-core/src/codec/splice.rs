@@ -1,0 +1,78 @@
+//! Edits that copy a document's bytes and decode none of its values.
+
+use super::{CodecError, Element, Raw, Tag, Writer};
+
+/// Copies a document, leaving out the fields that `keep` refuses and ending with what `append` writes.
+pub(crate) fn rewrite<'a>(
+    document: Raw<'a>,
+    out: &mut Writer,
+    mut keep: impl FnMut(&Element<'a>, &mut Writer) -> Result<bool, CodecError>,
+    append: impl FnOnce(&mut Writer) -> Result<(), CodecError>,
+) -> Result<Tag, CodecError> {
+    let start = out.open()?;
+    for element in document.elements()? {
+        let element = element?;
+        if keep(&element, out)? {
+            out.put(element.whole);
+        }
+    }
+    append(out)?;
+    out.close(start, document.tag)
+}
+
+pub(crate) const EMPTY: Raw<'static> = Raw { tag: Tag::DOCUMENT, bytes: &[5, 0, 0, 0, 0] };
+
+/// Copies a document with the value at a dotted path replaced, added, or (for `None`) removed.
+/// Missing parents are created.
+pub(crate) fn put(
+    document: Raw<'_>,
+    path: &str,
+    value: Option<Raw<'_>>,
+    out: &mut Writer,
+) -> Result<Tag, CodecError> {
+    let (key, inner) = match path.split_once('.') {
+        Some((key, inner)) => (key, Some(inner)),
+        None => (path, None),
+    };
+    let write = |old: Option<Raw<'_>>, out: &mut Writer| match (inner, old, value) {
+        (None, _, Some(value)) => out.entry(key, |out| out.raw(value)),
+        (None, _, None) | (Some(_), None, None) => Ok(()),
+        (Some(inner), Some(old), _) if old.tag == Tag::DOCUMENT => {
+            out.entry(key, |out| put(old, inner, value, out))
+        }
+        (Some(_), Some(old), None) => out.entry(key, |out| out.raw(old)),
+        (Some(_), Some(old), Some(_)) if old.tag != Tag::NULL => {
+            Err(CodecError::wrong_type("a document", old.tag).at(key))
+        }
+        (Some(inner), _, Some(_)) => out.entry(key, |out| put(EMPTY, inner, value, out)),
+    };
+    let seen = std::cell::Cell::new(false);
+    rewrite(
+        document,
+        out,
+        |element, out| {
+            let other = element.key != key.as_bytes();
+            if !other && !seen.replace(true) {
+                write(Some(element.value), out)?;
+            }
+            Ok(other)
+        },
+        |out| if seen.get() { Ok(()) } else { write(None, out) },
+    )
+}
+
+/// [`put`], into a new buffer.
+pub(crate) fn with(document: &[u8], path: &str, value: Option<Raw<'_>>) -> Result<Vec<u8>, CodecError> {
+    let added = value.map_or(0, |value| value.bytes.len() + path.len() + 16);
+    let mut out = Writer::with_capacity(document.len() + added);
+    put(Raw::document(document), path, value, &mut out)?;
+    Ok(out.into_bytes())
+}
+
+/// The value at a dotted path.
+pub(crate) fn lookup<'a>(document: Raw<'a>, path: &str) -> Result<Option<Raw<'a>>, CodecError> {
+    path.split('.').try_fold(Some(document), |parent, key| match parent {
+        Some(parent) => parent.get(key),
+        None => Ok(None),
+    })
+}

@@ -1,0 +1,51 @@
+//! A MongoDB ODM in which a schema-design pattern is one attribute.
+#![warn(missing_docs)]
+
+// Lets the derives be used inside this crate.
+extern crate self as odm_core;
+
+#[cfg(feature = "driver")]
+pub mod admin;
+pub mod codec;
+mod error;
+pub mod geo;
+mod id;
+#[cfg(feature = "local")]
+pub mod local;
+#[cfg(feature = "driver")]
+mod patterns;
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+pub mod query;
+pub mod schema;
+#[cfg(feature = "driver")]
+pub mod store;
+
+#[cfg(not(any(feature = "driver", feature = "bson-3")))]
+pub use bson2 as bson;
+#[cfg(all(not(feature = "driver"), feature = "bson-3"))]
+pub use bson3 as bson;
+pub use error::{Error, Result, Violation};
+pub use id::{Generate, Id, IntoId};
+#[cfg(feature = "driver")]
+pub use mongodb::{self, bson};
+#[cfg(feature = "local")]
+pub use odm_derive::test;
+pub use odm_derive::{Embedded, Model, View};
+pub use query::View;
+pub use schema::{Identified, Model, Schema};
+#[cfg(feature = "driver")]
+pub use store::Odm;
+
+/// What most programs need: `use odm_core::prelude::*`.
+pub mod prelude {
+    #[cfg(feature = "driver")]
+    pub use crate::Odm;
+    pub use crate::{
+        Embedded, Id, Identified, Model, Schema, View,
+        bson::{DateTime, oid::ObjectId},
+        query::{Fields, Filter, Sort, SortOptions, Update},
+        schema,
+    };
+}

@@ -1,0 +1,78 @@
+//! Unique indexes on paths that a version step changes. The index cannot see documents of another version.
+
+use crate::{
+    Error,
+    bson::Bson,
+    query::{Condition, Path, compile::Match},
+    schema::{link::LinkedModel, version::overlaps},
+    store::{
+        rule::{Done, Need, Rule, Watch},
+        write::{EntryId, Work},
+    },
+};
+
+pub(super) struct AcrossVersions {
+    model: usize,
+    index: String,
+    keys: Vec<Path>,
+    /// The documents that the index holds.
+    among: Condition,
+}
+
+impl AcrossVersions {
+    pub fn of(model: &LinkedModel) -> Vec<Self> {
+        let versions = &model.shape.versions;
+        let unstable: Vec<_> = versions.known().flat_map(|version| versions.unstable(version)).collect();
+        let rule = |(declared, index): (&crate::schema::index::IndexDeclaration, &crate::schema::index::Index)| {
+            let tenant = model.role(crate::schema::declaration::Role::Tenant).cloned();
+            let keys: Vec<_> = declared.keys.iter().map(|(path, _)| path()).chain(tenant).collect();
+            let is_unstable = keys.iter().any(|key| unstable.iter().any(|changed| overlaps(changed, &key.dotted())));
+            let among = Condition::all(declared.partial.map(|partial| partial())).and(model.is_live());
+            (declared.unique && is_unstable).then(|| Self { model: model.index, index: index.name.clone(), keys, among })
+        };
+        model.shape.indexes.iter().zip(&model.indexes).filter_map(rule).collect()
+    }
+
+    /// The documents that have the same key as `image`.
+    fn rivals(&self, image: &Bson) -> Condition {
+        let same = |key: &Path| {
+            let values = key.expand(image).into_iter().map(|path| path.natural(image)).filter(|value| *value != Bson::Null);
+            Condition::through(key, |key| Condition::one_of(key, values))
+        };
+        Condition::all(self.keys.iter().map(same)).and(self.among.clone())
+    }
+}
+
+impl Rule for AcrossVersions {
+    fn name(&self) -> String {
+        format!("the unique index `{}`", self.index)
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        let paths = super::prefixes(self.keys.iter().chain(self.among.paths()));
+        vec![Watch { model: self.model, insert: Need::Document, update: Need::Document, paths, ..Watch::default() }]
+    }
+
+    // A rival that is upgraded meanwhile enters the index, which then refuses one of the two.
+    fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
+        Box::pin(async move {
+            let target = work.target(model);
+            let is_due = |entry: &&EntryId| self.keys.iter().chain(self.among.paths()).any(|path| work.delta(**entry).changes(path));
+            let indexed = batch.iter().filter(is_due).filter_map(|entry| Some((*entry, work.after(*entry).filter(|image| self.among.holds(image))?)));
+            let rivals = Condition::any(indexed.map(|(entry, image)| self.rivals(image).and(target.model.has_id(work.id(entry).clone()).negated())));
+            let (rivals, others) = (Match::of(&rivals)?, target.model.shape.versions.is_one_of(target.other_versions()));
+            if rivals == Match::FALSE || others == Match::FALSE {
+                return Ok(());
+            }
+            let (rivals, _) = target.across_versions(rivals, &[]).await?;
+            match target.ids(rivals.and(others), None, 1).await?.is_empty() {
+                true => Ok(()),
+                false => Err(Error::Duplicate {
+                    collection: target.model.collection.clone(),
+                    index: self.index.clone(),
+                    fields: self.keys.iter().map(Path::dotted).collect(),
+                }),
+            }
+        })
+    }
+}

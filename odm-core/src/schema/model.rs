@@ -1,0 +1,85 @@
+use std::any::TypeId;
+
+use super::{ShapeFn, index::IndexDeclaration, version::Versions};
+use crate::{
+    codec::Stored,
+    query::{Fields, Path, kind::{Always, Kind, Open}},
+};
+
+/// A type whose values are the documents of a collection. Derive it with [`Model`](macro@crate::Model).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a model",
+    note = "add `#[derive(Model)]` to it; an `Embedded` type has no collection of its own"
+)]
+pub trait Model: Stored + Send + Sync {
+    #[doc(hidden)]
+    fn model() -> &'static ModelShape;
+
+    /// The typed paths of the model's fields, for building filters outside a closure.
+    fn fields() -> Fields<Self> {
+        Self::Kind::handle::<Self, Self, (Always, Open), crate::codec::Plain>(Path::root(Self::shape))
+    }
+
+    /// The name of the model's collection.
+    fn collection_name() -> String {
+        (Self::model().collection)()
+    }
+}
+
+/// A model whose documents have an id: every model but a bucketed event.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a model with an id",
+    note = "add `#[derive(Model)]` to it; the events of a `#[bucket]` have no id"
+)]
+pub trait Identified: Model {
+    /// The type of the id, without the [`Id`](crate::Id) around it.
+    type Key: Stored + Send + Sync;
+
+    /// The stored form of a key, which the id field may choose.
+    #[doc(hidden)]
+    fn encode_key(key: &crate::Id<Self>) -> Result<crate::bson::Bson, crate::codec::CodecError>;
+}
+
+#[doc(hidden)]
+pub struct ModelShape {
+    pub name: &'static str,
+    pub type_id: TypeId,
+    pub collection: fn() -> String,
+    pub shape: ShapeFn,
+    pub versions: Versions,
+    pub indexes: &'static [IndexDeclaration],
+    pub bucket: Option<BucketShape>,
+    pub validation: Validation,
+    /// Whether some field is not stored, so that a value differs from its stored form.
+    pub skips_fields: bool,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Validation {
+    /// Whether the validator refuses undeclared fields.
+    pub closed: bool,
+    pub level: &'static str,
+    pub action: &'static str,
+}
+
+#[doc(hidden)]
+pub struct BucketShape {
+    /// The fields that events are grouped by, by position.
+    pub key: &'static [usize],
+    pub time: usize,
+    pub window_millis: Option<i64>,
+    pub max: usize,
+    pub start_key: &'static str,
+    pub end_key: &'static str,
+    pub count_key: &'static str,
+    pub events_key: &'static str,
+}
+
+impl BucketShape {
+    /// Numbers the buckets of one key and window.
+    pub(crate) const SEQUENCE: &str = "seq";
+    /// The size of a bucket's events.
+    pub(crate) const BYTES: &str = "bytes";
+    pub(crate) const STATISTICS: &str = "stats";
+}

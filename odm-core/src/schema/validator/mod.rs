@@ -1,0 +1,110 @@
+//! The one renderer of `$jsonSchema`. It accepts what the decoder accepts.
+
+mod object;
+mod value;
+
+use std::any::TypeId;
+
+use object::Object;
+
+use super::{
+    BOOKKEEPING, FieldShape, Shape,
+    link::{LinkedModel, fields_of},
+    model::BucketShape,
+    version::Versions,
+};
+use crate::bson::{Bson, Document, doc};
+
+/// Deeper validators are cut off: the server has been seen to abort near 100 levels of BSON.
+const MAX_LEVELS: usize = 12;
+/// How often a recursive type is spelled out inside itself.
+const MAX_REPEATS: usize = 2;
+
+#[derive(Default)]
+struct Renderer {
+    /// Whether structs refuse undeclared fields.
+    closed: bool,
+    /// The paths that say nothing about documents of the version being rendered.
+    unstable: Vec<String>,
+    enclosing: Vec<Option<TypeId>>,
+    was_cut: bool,
+}
+
+/// The validator of a model's collection, for every version that the model knows.
+pub(crate) fn render(model: &LinkedModel) -> Document {
+    render_versions(model, model.shape.versions.known())
+}
+
+/// The validator of a collection that may hold these versions. The current one comes first.
+pub(crate) fn render_versions(model: &LinkedModel, versions: impl IntoIterator<Item = u32>) -> Document {
+    let current = model.shape.versions.current;
+    let others = versions.into_iter().filter(|version| *version != current);
+    let mut branches: Vec<_> = [current].into_iter().chain(others).map(|version| branch(model, version)).collect();
+    let schema = if branches.len() == 1 { branches.remove(0) } else { doc! { "anyOf": branches } };
+    doc! { "$jsonSchema": schema }
+}
+
+/// A schema that refuses any undeclared field in a value, unless the type is too deep to spell out.
+pub(crate) fn closed(shape: Shape) -> Option<Document> {
+    let mut renderer = Renderer { closed: true, ..Renderer::default() };
+    let schema = renderer.value(shape, "");
+    (!renderer.was_cut).then_some(schema)
+}
+
+fn branch(model: &LinkedModel, version: u32) -> Document {
+    let versions = &model.shape.versions;
+    let closed = model.shape.validation.closed && version == versions.current;
+    let mut renderer = Renderer { closed, unstable: versions.unstable(version), ..Renderer::default() };
+    let mut object = Object::default();
+    renderer.enclosing.push(model.root.shape().type_id());
+    match &model.shape.bucket {
+        Some(bucket) => renderer.bucket(bucket, fields_of(model.root.shape()), &mut object),
+        None => renderer.members(model.root.shape(), "", &mut object),
+    }
+    object.property(versions.key, doc! { "enum": Versions::stored_values([version]) }, version > 1);
+    object.allow("_id");
+    object.allow(BOOKKEEPING);
+    object.closed &= version == versions.current;
+    let mut schema = doc! { "title": model.shape.name };
+    if let Shape::Struct(shape) = model.root.shape() {
+        describe(&mut schema, shape.doc);
+    }
+    schema.extend(object.finish(closed));
+    schema
+}
+
+fn describe(schema: &mut Document, doc: &str) {
+    if !doc.is_empty() {
+        schema.insert("description", doc);
+    }
+}
+
+impl Renderer {
+    fn bucket(&mut self, bucket: &BucketShape, fields: &'static [FieldShape], object: &mut Object) {
+        let mut event = Object::default();
+        for (index, field) in fields.iter().enumerate() {
+            self.field(field, "", if bucket.key.contains(&index) { object } else { &mut event });
+        }
+        let number = || doc! { "bsonType": ["int", "long", "double"], "minimum": 0 };
+        object.property(bucket.start_key, doc! { "bsonType": "date" }, true);
+        object.property(bucket.end_key, doc! { "bsonType": "date" }, true);
+        object.property(bucket.count_key, number(), true);
+        object.property(BucketShape::SEQUENCE, number(), false);
+        object.property(BucketShape::BYTES, number(), false);
+        object.property(BucketShape::STATISTICS, doc! { "bsonType": "object" }, false);
+        let events = doc! { "bsonType": "array", "maxItems": bucket.max as i64, "items": event.finish(self.closed) };
+        object.property(bucket.events_key, events, true);
+    }
+}
+
+fn any_of(mut options: Vec<Document>) -> Document {
+    match options.len() {
+        0 => doc! { "not": {} },
+        1 => options.remove(0),
+        _ => doc! { "anyOf": options },
+    }
+}
+
+fn texts(texts: &[&str]) -> Vec<Bson> {
+    texts.iter().map(|text| Bson::from(*text)).collect()
+}

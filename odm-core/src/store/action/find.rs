@@ -1,0 +1,244 @@
+use std::{collections::HashSet, marker::PhantomData, sync::Arc};
+
+use futures_util::{StreamExt, TryStreamExt, stream::{self, BoxStream}};
+
+use super::{awaitable, output::Output};
+use crate::{
+    Model, Odm, Result,
+    bson::{Bson, Document, doc},
+    codec::{Plain, Raw, splice},
+    query::{
+        Condition, FieldRef, Fields, Filter, Path, Sort, Step, View,
+        compile::expression,
+        kind::Equatable,
+    },
+    schema::{BOOKKEEPING, order::Key},
+    store::{
+        options::option_setters,
+        read::{Batches, Query, SCORE},
+        target::{Call, Target},
+    },
+};
+
+/// The server allows a pipeline 1,000 stages.
+const PARENTS_PER_QUERY: usize = 500;
+
+/// A query on `M` that gives `V`s. Awaiting it gives them all.
+#[must_use = "a query does nothing until it is awaited"]
+pub struct Find<M, V = M> {
+    pub(crate) call: Call,
+    pub(crate) query: Query,
+    pub(super) output: Output<V>,
+    model: PhantomData<fn(M)>,
+}
+
+impl Odm {
+    /// Starts a query on every `M`.
+    pub fn find<M: Model>(&self) -> Find<M> {
+        Find { call: Call::new::<M>(self), query: Query::new(Condition::ALWAYS), output: Output::model(), model: PhantomData }
+    }
+}
+
+impl<M, V> Clone for Find<M, V> {
+    fn clone(&self) -> Self {
+        Self { call: self.call.clone(), query: self.query.clone(), output: self.output.clone(), model: PhantomData }
+    }
+}
+
+impl<M: Model, V: Send + 'static> Find<M, V> {
+    option_setters!(timeout read_preference read_concern hint collation comment with_deleted only_deleted);
+
+    /// Keeps what passes `filter`. Several filters must all hold.
+    pub fn filter(mut self, filter: impl FnOnce(&Fields<M>) -> Filter<M>) -> Self {
+        self.query.filter = self.query.filter.and(filter(&M::fields()).condition);
+        self
+    }
+
+    /// Adds a filter if there is a value for it.
+    pub fn filter_if<T>(self, value: Option<T>, filter: impl FnOnce(&Fields<M>, T) -> Filter<M>) -> Self {
+        self.filter(|fields| Filter::all(value.map(|value| filter(fields, value))))
+    }
+
+    /// Sorts by `order`. A later sort breaks the ties of an earlier one.
+    pub fn sort(mut self, order: impl FnOnce(&Fields<M>) -> Sort<M>) -> Self {
+        self.query.sort.extend(order(&M::fields()).keys);
+        self
+    }
+
+    /// Passes over the first `count` results.
+    pub fn skip(mut self, count: u64) -> Self {
+        self.query.skip = count;
+        self
+    }
+
+    /// Gives at most `count` results. Zero gives none.
+    pub fn limit(mut self, count: u64) -> Self {
+        self.query.limit = Some(count);
+        self
+    }
+
+    /// Fetches only what the view `W` shows.
+    pub fn select<W: View<Of = M>>(mut self) -> Find<M, W> {
+        Find { output: Output::view(&mut self.query), call: self.call, query: self.query, model: PhantomData }
+    }
+
+    /// Gives each result with its score under the query's [full-text filter](Filter::text).
+    pub fn scored(mut self) -> Find<M, (V, f64)> {
+        self.query.with_score = true;
+        let scored = move |document: &[u8]| {
+            let score = splice::lookup(Raw::document(document), SCORE)?.map_or(Ok(0.0), Raw::read::<Plain, f64>)?;
+            Ok((self.output.decode(document)?, score))
+        };
+        Find { output: Output::Other(Arc::new(scored)), call: self.call, query: self.query, model: PhantomData }
+    }
+
+    /// The target, and the query within its scope.
+    pub(crate) fn scoped(&self) -> Result<(Target<'_>, Query)> {
+        let (target, query) = (self.call.target()?, self.query.clone());
+        Ok((target, Query { filter: target.scoped(query.filter)?, ..query }))
+    }
+
+    async fn run(self) -> Result<Vec<V>> {
+        let (target, query) = self.scoped()?;
+        self.call.read("find", self.output.collect(target, &query)).await
+    }
+
+    fn first(mut self) -> Self {
+        self.query.limit = Some(self.query.limit.map_or(1, |limit| limit.min(1)));
+        self
+    }
+
+    /// The first result.
+    pub async fn one(self) -> Result<Option<V>> {
+        Ok(self.first().run().await?.pop())
+    }
+
+    /// The number of results.
+    pub async fn count(self) -> Result<u64> {
+        let (target, query) = self.scoped()?;
+        self.call.read("count", target.count_query(&query)).await
+    }
+
+    /// Whether there is any result.
+    pub async fn exists(self) -> Result<bool> {
+        let find = self.first();
+        let (target, query) = find.scoped()?;
+        let query = Query { sort: Vec::new(), projection: Some(Vec::new()), ..query };
+        find.call.read("exists", async { Ok(!target.open(&query).await?.all().await?.is_empty()) }).await
+    }
+
+    /// The results one at a time, in flat memory. A document that cannot be read is one `Err`, and the stream goes on.
+    pub fn stream(self) -> BoxStream<'static, Result<V>> {
+        let step = |(find, batches): (Self, Option<Batches>)| async move {
+            let next = async {
+                let (target, query) = find.scoped()?;
+                let mut batches = match batches {
+                    Some(batches) => batches,
+                    None => target.open(&query).await?,
+                };
+                let Some(batch) = batches.next().await? else { return Ok(None) };
+                let mut values = Vec::new();
+                for document in batch.documents()? {
+                    values.push(find.output.read(target, document?).await);
+                }
+                target.note_size(&batch, values.len());
+                Ok(Some((values, batches)))
+            };
+            let next = find.call.read("stream", next).await?;
+            Ok::<_, crate::Error>(next.map(|(values, batches)| (stream::iter(values), (find, Some(batches)))))
+        };
+        stream::try_unfold((self, None), step).try_flatten().boxed()
+    }
+
+    /// The different values of a field among the results, without `None`, in the server's order.
+    /// For the elements of a list, pass `list().each()`.
+    pub async fn distinct<F: FieldRef<Model = M, Kind: Equatable>>(self, field: impl FnOnce(&Fields<M>) -> F) -> Result<Vec<F::Value>> {
+        let (path, read) = {
+            let field = field(&M::fields());
+            (field.as_field().path.clone(), field.as_field().read)
+        };
+        let (target, query) = self.scoped()?;
+        let values = self.call.read("distinct", distinct(target, query, &path)).await?;
+        let decode = |value: &Bson| crate::codec::value::with_raw(value, read)?;
+        let unreadable = |cause: crate::codec::CodecError| M::model().unreadable(&[], cause.at(&path));
+        values.iter().map(|value| decode(value).map_err(unreadable)).collect()
+    }
+
+    /// Runs the query once for each of `parents`, with `filter` added, and its sort and limit applying to each.
+    ///
+    /// Outside a transaction, 500 parents share one round trip.
+    pub async fn for_each<P>(self, parents: impl IntoIterator<Item = P>, filter: impl Fn(&Fields<M>, P) -> Filter<M>) -> Result<Vec<Vec<V>>> {
+        let (target, base) = self.scoped()?;
+        let narrowed = |parent| Query { filter: filter(&M::fields(), parent).condition.and(base.filter.clone()), ..base.clone() };
+        let queries: Vec<_> = parents.into_iter().map(narrowed).collect();
+        self.call.read("for_each", self.output.collect_each(target, &queries)).await
+    }
+
+    /// The server's plan for the query, with its execution statistics.
+    pub async fn explain(self) -> Result<Document> {
+        let (target, query) = self.scoped()?;
+        self.call.read("explain", target.explain(&query)).await
+    }
+}
+
+awaitable!([M: Model, V: Send + 'static] Find<M, V> => Vec<V>);
+
+impl<V: Send> Output<V> {
+    async fn collect_each(&self, target: Target<'_>, queries: &[Query]) -> Result<Vec<Vec<V>>> {
+        let mut groups: Vec<Vec<V>> = queries.iter().map(|_| Vec::new()).collect();
+        let place = format!("{BOOKKEEPING}.parent");
+        // `$unionWith` is not allowed in a transaction.
+        let size = if target.in_transaction() { 1 } else { PARENTS_PER_QUERY };
+        for (queries, groups) in queries.chunks(size).zip(groups.chunks_mut(size)) {
+            let mut pipeline = Vec::new();
+            for (at, query) in queries.iter().enumerate() {
+                let mut stages = target.pipeline(query, &target.plan_query(query).await?);
+                stages.push(doc! { "$set": { &place: at as i32 } });
+                pipeline.extend(if at == 0 { stages } else { vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }] });
+            }
+            let mut batches = target.aggregate(pipeline, target.batch_size()).await?;
+            while let Some(batch) = batches.next().await? {
+                for document in batch.documents()? {
+                    let document = document?;
+                    let at = splice::lookup(Raw::document(document), &place)?.map_or(Ok(0), Raw::read::<Plain, usize>)?;
+                    let value = self.read(target, document).await?;
+                    groups[at].push(value);
+                }
+            }
+        }
+        Ok(groups)
+    }
+}
+
+async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<Vec<Bson>> {
+    let mut parts = path.steps.split_inclusive(Step::fans_out).chain(path.steps.last().filter(|last| last.fans_out()).map(|_| &[][..]));
+    let (mut root, mut from, mut stages) = (path.root, expression::root(), Vec::new());
+    for steps in &mut parts {
+        let (each, within) = match steps.split_last() {
+            Some((Step::Each { item, filter }, within)) => (Some((item, filter)), within),
+            _ => (None, steps),
+        };
+        let value = expression::value(&Path::root(root).extended(within), &from);
+        query.uses.extend(query.uses.is_empty().then(|| value.clone()));
+        stages.push(doc! { "$project": { "v": value } });
+        from = "$v".into();
+        if let Some((item, filter)) = each {
+            stages.push(doc! { "$unwind": "$v" });
+            stages.extend(filter.as_deref().map(|filter| expression::condition(filter, &from)).transpose()?.map(|test| doc! { "$match": { "$expr": test } }));
+            root = *item;
+        }
+    }
+    let plan = target.plan_query(&query).await?;
+    if let (Some(first), Some(value)) = (stages.first_mut(), query.uses.first()) {
+        *first = doc! { "$project": { "v": target.model.shape.versions.across(value.clone(), &plan.others) } };
+    }
+    let stages = [target.stages(&query, &plan), stages, vec![doc! { "$group": { "_id": "$v" } }, doc! { "$sort": { "_id": 1 } }]].concat();
+    let (mut values, mut seen) = (Vec::new(), HashSet::new());
+    for group in target.aggregate(stages, 20_000).await?.all().await? {
+        let value = Raw::document(&group).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;
+        if value != Bson::Null && seen.insert(Key::of(&path.shape().natural(&value))) {
+            values.push(value);
+        }
+    }
+    Ok(values)
+}

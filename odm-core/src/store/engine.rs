@@ -1,0 +1,100 @@
+use std::{any::TypeId, collections::HashMap, sync::Arc, time::Duration};
+
+use super::rule::{Layout, Need, Rule, Watch};
+use crate::{
+    Error, Result,
+    bson::DateTime,
+    query::Path,
+    schema::{
+        link::LinkedModel,
+        model::ModelShape,
+        version::overlaps,
+    },
+};
+
+/// What all handles that come from one `connect` share: the linked schema and its rules.
+pub(crate) struct Engine {
+    pub models: Vec<LinkedModel>,
+    pub rules: Vec<Box<dyn Rule>>,
+    pub plans: Vec<ModelPlan>,
+    pub settings: Settings,
+    /// False on a standalone server.
+    pub has_transactions: bool,
+    by_type: HashMap<TypeId, usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub clock: Arc<dyn Fn() -> DateTime + Send + Sync>,
+    /// How long a transaction is retried unless its call has a timeout.
+    pub deadline: Duration,
+    pub merge_inserts: bool,
+}
+
+/// What the write path does for one model.
+#[derive(Default)]
+pub(crate) struct ModelPlan {
+    /// Positions in [`Engine::rules`], in the order in which they run.
+    pub rules: Vec<usize>,
+    pub watches: Vec<Watch>,
+    pub insert: Need,
+    pub delete: Need,
+    pub layout: Option<Box<dyn Layout>>,
+    /// The fields with constraints.
+    pub constrained: Vec<Path>,
+}
+
+impl Engine {
+    pub fn new(
+        models: Vec<LinkedModel>,
+        rules: Vec<Box<dyn Rule>>,
+        layout: impl Fn(&LinkedModel) -> Option<Box<dyn Layout>>,
+        settings: Settings,
+        has_transactions: bool,
+    ) -> Result<Self> {
+        let plan = |model: &LinkedModel| {
+            let is_constrained = |path: &&Path| path.field().is_some_and(|field| field.constraints().next().is_some());
+            ModelPlan { layout: layout(model), constrained: model.declared.iter().filter(is_constrained).cloned().collect(), ..ModelPlan::default() }
+        };
+        let mut plans: Vec<_> = models.iter().map(plan).collect();
+        for (index, rule) in rules.iter().enumerate() {
+            for watch in rule.watches() {
+                if !has_transactions && watch.insert.max(watch.update).max(watch.delete) == Need::Transaction {
+                    return Err(Error::Schema(format!(
+                        "{} needs transactions, and the server is a standalone; start mongod with `--replSet rs0` \
+                         and run `rs.initiate()` once, which makes it a replica set of one",
+                        rule.name()
+                    )));
+                }
+                let plan = &mut plans[watch.model];
+                plan.rules.extend((plan.rules.last() != Some(&index)).then_some(index));
+                (plan.insert, plan.delete) = (plan.insert.max(watch.insert), plan.delete.max(watch.delete));
+                plan.watches.push(watch);
+            }
+        }
+        let by_type = models.iter().map(|model| (model.shape.type_id, model.index)).collect();
+        Ok(Self { models, rules, plans, settings, has_transactions, by_type })
+    }
+
+    pub fn model(&self, shape: &ModelShape) -> Result<&LinkedModel> {
+        let index = self.by_type.get(&shape.type_id);
+        index.map(|index| &self.models[*index]).ok_or_else(|| Error::Usage(format!("`{}` is not in the schema; add it to `schema![..]`", shape.name)))
+    }
+}
+
+impl ModelPlan {
+    /// What an update of these paths needs, counting the paths that rules write in turn.
+    pub fn update_need(&self, paths: impl Iterator<Item = String>) -> Need {
+        if self.watches.is_empty() {
+            return Need::Nothing;
+        }
+        let (mut paths, mut idle, mut need): (Vec<_>, Vec<_>, _) = (paths.collect(), self.watches.iter().collect(), Need::Nothing);
+        let wakes = |watch: &Watch, paths: &[String]| watch.paths.iter().any(|watched| paths.iter().any(|path| overlaps(watched, path)));
+        while let Some(at) = idle.iter().position(|watch| wakes(watch, &paths)) {
+            let watch = idle.swap_remove(at);
+            need = need.max(watch.update);
+            paths.extend_from_slice(&watch.writes);
+        }
+        need
+    }
+}

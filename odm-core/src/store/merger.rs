@@ -1,0 +1,124 @@
+//! Lets concurrent calls share one command. There is no timer: what waited for one batch is the next.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    hash::Hash,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+
+/// Bounds a merged command, and what one failure can make the others repeat.
+const MAX_BATCH: usize = 256;
+
+type Waiting<J, R> = Vec<(J, oneshot::Sender<R>)>;
+
+/// A lane is in the map while a batch of it is running.
+pub(crate) struct Merger<L, J, R>(Mutex<HashMap<L, Waiting<J, R>>>);
+
+impl<L, J, R> Default for Merger<L, J, R> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+/// Runs jobs, and gives one result for each, in order.
+pub(crate) trait Batcher<J, R>: Clone + Send + Sync + 'static {
+    fn run(&self, jobs: Vec<J>) -> BoxFuture<'_, Vec<R>>;
+}
+
+impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static> Merger<L, J, R> {
+    fn lanes(&self) -> MutexGuard<'_, HashMap<L, Waiting<J, R>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The job's result, or `None` if the runtime that ran its batch shut down.
+    pub async fn submit(self: &Arc<Self>, lane: L, job: J, batcher: impl Batcher<J, R>) -> Option<R> {
+        let alone = match self.lanes().entry(lane.clone()) {
+            Entry::Occupied(mut running) => {
+                let (sender, receiver) = oneshot::channel();
+                running.get_mut().push((job, sender));
+                Err(receiver)
+            }
+            Entry::Vacant(idle) => {
+                idle.insert(Vec::new());
+                Ok(job)
+            }
+        };
+        match alone {
+            Ok(job) => {
+                let leader = Leader { merger: self, lane, batcher };
+                leader.batcher.run(vec![job]).await.pop()
+            }
+            Err(receiver) => receiver.await.ok(),
+        }
+    }
+
+    /// The next batch, or `None` once the lane is idle again.
+    fn take(&self, lane: &L) -> Option<Waiting<J, R>> {
+        let mut lanes = self.lanes();
+        let waiting = lanes.get_mut(lane)?;
+        waiting.retain(|(_, caller)| !caller.is_closed());
+        if waiting.is_empty() {
+            lanes.remove(lane);
+            return None;
+        }
+        Some(waiting.drain(..waiting.len().min(MAX_BATCH)).collect())
+    }
+
+    fn waiting(&self, lane: &L) -> usize {
+        self.lanes().get(lane).map_or(0, Vec::len)
+    }
+}
+
+/// The caller that found its lane idle. When it ends or is cancelled, a task takes over whoever is waiting.
+struct Leader<'a, L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>> {
+    merger: &'a Arc<Merger<L, J, R>>,
+    lane: L,
+    batcher: B,
+}
+
+impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>> Drop for Leader<'_, L, J, R, B> {
+    fn drop(&mut self) {
+        let Some(batch) = self.merger.take(&self.lane) else { return };
+        let drain = Drain { merger: self.merger.clone(), lane: Some(self.lane.clone()) };
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(drain.run(batch, self.batcher.clone()));
+        }
+    }
+}
+
+/// Frees the lane if its task is dropped before it is done.
+struct Drain<L: Eq + Hash, J, R> {
+    merger: Arc<Merger<L, J, R>>,
+    lane: Option<L>,
+}
+
+impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static> Drain<L, J, R> {
+    async fn run(mut self, first: Waiting<J, R>, batcher: impl Batcher<J, R>) {
+        let mut next = Some(first);
+        while let (Some(batch), Some(lane)) = (next, self.lane.clone()) {
+            let (jobs, callers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            let results = batcher.run(jobs).await;
+            let expected = self.merger.waiting(&lane) + callers.len();
+            callers.into_iter().zip(results).for_each(|(caller, result)| drop(caller.send(result)));
+            // Callers in a loop are about to come back; without this they would split into two batches for good.
+            for _ in 0..3 {
+                if self.merger.waiting(&lane) < expected {
+                    tokio::task::yield_now().await;
+                }
+            }
+            next = self.merger.take(&lane);
+        }
+        self.lane = None;
+    }
+}
+
+impl<L: Eq + Hash, J, R> Drop for Drain<L, J, R> {
+    fn drop(&mut self) {
+        if let Some(lane) = &self.lane {
+            self.merger.0.lock().unwrap_or_else(PoisonError::into_inner).remove(lane);
+        }
+    }
+}

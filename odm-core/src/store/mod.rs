@@ -1,0 +1,27 @@
+//! The handle on a database, the one read path and the one write path.
+
+pub(crate) mod action;
+mod driver_error;
+mod engine;
+mod handle;
+pub(crate) mod hooks;
+mod merger;
+mod options;
+pub(crate) mod read;
+pub(crate) mod rule;
+pub(crate) mod target;
+pub(crate) mod tasks;
+pub(crate) mod transaction;
+pub(crate) mod uri;
+mod wire;
+pub(crate) mod write;
+
+pub use action::*;
+pub use driver_error::DriverError;
+pub(crate) use engine::{Engine, Settings};
+pub(crate) use handle::Site;
+pub use handle::{Odm, TenantKey};
+pub use hooks::{Change, Hooks};
+pub(crate) use wire::raw;
+pub use tasks::{Backlog, Worker};
+pub use transaction::Transaction;

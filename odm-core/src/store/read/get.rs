@@ -1,0 +1,99 @@
+//! Reads by id. Concurrent ones share a query, but never one that has been sent already.
+
+use std::collections::HashMap;
+
+use futures_util::future::BoxFuture;
+
+use super::Query;
+use crate::{
+    Result,
+    bson::Bson,
+    codec::Raw,
+    query::{Condition, Path},
+    schema::order::Key,
+    store::{
+        merger::Batcher,
+        target::{Call, Target},
+    },
+};
+
+/// Keeps a query for many keys far below the 16 MB that a command may take.
+const KEYS_PER_QUERY: usize = 20_000;
+
+#[derive(Clone)]
+struct Gets(Call);
+
+impl Batcher<Bson, Result<Option<Vec<u8>>>> for Gets {
+    fn run(&self, ids: Vec<Bson>) -> BoxFuture<'_, Vec<Result<Option<Vec<u8>>>>> {
+        Box::pin(async move {
+            let found = async {
+                let target = self.0.target()?;
+                match ids.as_slice() {
+                    [only] => Ok(vec![target.get_alone(only.clone()).await?]),
+                    _ => target.get_each(&target.model.id, &ids, Query::new(Condition::ALWAYS)).await,
+                }
+            };
+            match found.await {
+                Ok(documents) => documents.into_iter().map(Ok).collect(),
+                Err(error) => ids.iter().map(|_| Err(crate::Error::clone(&error))).collect(),
+            }
+        })
+    }
+}
+
+impl Target<'_> {
+    pub async fn get(self, id: Bson) -> Result<Option<Vec<u8>>> {
+        if let Some(lane) = self.lane(None)
+            && let Some(merged) = self.odm.site().gets.submit(lane, id.clone(), Gets(self.to_call())).await
+        {
+            return merged;
+        }
+        self.get_alone(id).await
+    }
+
+    async fn get_alone(self, id: Bson) -> Result<Option<Vec<u8>>> {
+        let query = Query { limit: Some(1), ..Query::new(self.scoped(self.model.has_id(id))?) };
+        Ok(self.open(&query).await?.all().await?.pop())
+    }
+
+    /// For each of `keys`, the document of `base` that has it at `path`.
+    pub async fn get_each(self, path: &Path, keys: &[Bson], base: Query) -> Result<Vec<Option<Vec<u8>>>> {
+        let mut documents = vec![None; keys.len()];
+        self.visit_each(path, keys, base, &mut |document, _, places| {
+            places.iter().for_each(|at| documents[*at] = Some(document.to_vec()));
+            Ok(())
+        })
+        .await?;
+        Ok(documents)
+    }
+
+    /// Calls `visit` with each document of `base` that has one of `keys` at `path`, and that key's positions.
+    pub async fn visit_each(
+        self,
+        path: &Path,
+        keys: &[Bson],
+        base: Query,
+        visit: &mut (dyn FnMut(&[u8], &Key, &[usize]) -> Result<()> + Send),
+    ) -> Result<()> {
+        let (mut places, mut distinct) = (HashMap::<Key, Vec<usize>>::with_capacity(keys.len()), Vec::new());
+        for (at, key) in keys.iter().enumerate() {
+            let places = places.entry(Key::of(&path.shape().natural(key))).or_default();
+            distinct.extend(places.is_empty().then_some(key));
+            places.push(at);
+        }
+        let is_id = path.dotted() == "_id";
+        let key_of = |document: &[u8]| -> Result<Bson> {
+            Ok(match is_id {
+                true => path.shape().natural(&Raw::document(document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?),
+                false => path.natural(&Raw::document(&self.model.shape.current_form(document)?).to_bson()?),
+            })
+        };
+        for keys in distinct.chunks(KEYS_PER_QUERY) {
+            let filter = Condition::one_of(path, keys.iter().map(|key| (*key).clone())).and(base.filter.clone());
+            let query = Query { filter: self.scoped(filter)?, ..base.clone() };
+            let mut sink = |document: &[u8]| places.get_key_value(&Key::of(&key_of(document)?)).map_or(Ok(()), |(key, places)| visit(document, key, places));
+            self.drain(self.open(&query).await?, &mut sink).await?;
+        }
+        Ok(())
+    }
+}

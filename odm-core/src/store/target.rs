@@ -1,0 +1,157 @@
+//! One call's view of one model: its handle, its options and its scope.
+
+use std::sync::LazyLock;
+
+use tracing::Instrument;
+
+use super::{
+    DriverError, Odm,
+    engine::ModelPlan,
+    handle::{Lane, Tenant},
+    options::{Deleted, Options},
+    transaction,
+};
+use crate::{
+    Error, Result,
+    bson::Bson,
+    query::{Condition, condition::Test},
+    schema::{declaration::Role, link::LinkedModel, model::ModelShape, order::Key},
+};
+
+static DEFAULT_OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
+
+/// What every action holds.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub odm: Odm,
+    pub shape: &'static ModelShape,
+    /// Most calls set none, and then may share a command with others.
+    options: Option<Box<Options>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub odm: &'a Odm,
+    pub model: &'a LinkedModel,
+    pub options: &'a Options,
+}
+
+impl Call {
+    pub fn new<M: crate::Model>(odm: &Odm) -> Self {
+        Self { odm: odm.clone(), shape: M::model(), options: None }
+    }
+
+    pub fn options(&mut self) -> &mut Options {
+        self.options.get_or_insert_default()
+    }
+
+    pub fn target(&self) -> Result<Target<'_>> {
+        transaction::refuse_outer_handle(&self.odm)?;
+        let options = self.options.as_deref().unwrap_or(&DEFAULT_OPTIONS);
+        Ok(Target { odm: &self.odm, model: self.odm.engine().model(self.shape)?, options })
+    }
+
+    fn span(&self, operation: &'static str) -> tracing::Span {
+        tracing::debug_span!("odm", operation, model = self.shape.name, database = self.odm.database().name())
+    }
+
+    /// Runs a read in its span and within its timeout.
+    pub async fn read<T>(&self, operation: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let work = work.instrument(self.span(operation));
+        match self.options.as_ref().and_then(|options| options.timeout) {
+            Some(limit) => tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout)),
+            None => work.await,
+        }
+    }
+
+    /// Runs a write in its span. Inside a transaction, writes take turns.
+    pub async fn write<T>(&self, operation: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let work = work.instrument(self.span(operation));
+        match &self.odm.0.turn {
+            Some(turn) => turn.take(work).await,
+            None => work.await,
+        }
+    }
+}
+
+impl<'a> Target<'a> {
+    /// A model as rules and tasks address it: with no options.
+    pub fn plain(odm: &'a Odm, model: usize) -> Self {
+        Self { odm, model: &odm.engine().models[model], options: &DEFAULT_OPTIONS }
+    }
+
+    /// The call that has this target, for work that outlives the caller.
+    pub fn to_call(self) -> Call {
+        let options = (!std::ptr::eq(self.options, &*DEFAULT_OPTIONS)).then(|| Box::new(self.options.clone()));
+        Call { odm: self.odm.clone(), shape: self.model.shape, options }
+    }
+
+    pub fn plan(self) -> &'a ModelPlan {
+        &self.odm.engine().plans[self.model.index]
+    }
+
+    pub fn in_transaction(self) -> bool {
+        self.odm.0.turn.is_some()
+    }
+
+    /// The lane in which this call may be merged with others, if it may.
+    pub fn lane(self, parent: Option<Key>) -> Option<Lane> {
+        let tenant = match &self.odm.0.tenant {
+            Tenant::Unchosen => None,
+            Tenant::All => Some(Key::of(&Bson::MaxKey)),
+            Tenant::One(_, key) => Some(Key::of(key.as_ref().ok()?)),
+        };
+        (std::ptr::eq(self.options, &*DEFAULT_OPTIONS) && !self.in_transaction()).then_some((self.model.index, tenant, parent))
+    }
+
+    /// The natural form of the one tenant that the call may see, if the model has tenants.
+    pub fn tenant(self) -> Result<Option<&'a Bson>> {
+        let Some(path) = self.model.role(Role::Tenant) else { return Ok(None) };
+        let name = self.model.shape.name;
+        match &self.odm.0.tenant {
+            Tenant::All => Ok(None),
+            Tenant::One(shape, key) if shape.is_like(path.shape()) => Ok(Some(key.as_ref().map_err(Clone::clone)?)),
+            Tenant::One(..) => Err(Error::Usage(format!("the handle's tenant does not have the type of `{name}.{path}`"))),
+            Tenant::Unchosen => Err(Error::Usage(format!("`{name}` belongs to tenants; use `db.tenant(..)`, or `db.all_tenants()`"))),
+        }
+    }
+
+    /// `filter`, within the handle's tenant and without the documents that soft deletion hides.
+    pub fn scoped(self, mut filter: Condition) -> Result<Condition> {
+        if let (Some(tenant), Some(path)) = (self.tenant()?, self.model.role(Role::Tenant)) {
+            filter = filter.and(Condition::equals(path, tenant.clone()));
+        }
+        Ok(match (self.model.role(Role::DeletedAt), self.options.deleted) {
+            (Some(_), Deleted::Hidden) => filter.and(self.model.is_live()),
+            (Some(_), Deleted::Only) => filter.and(self.model.is_live().negated()),
+            (None, Deleted::Only) => Condition::any([]),
+            _ => filter,
+        })
+    }
+
+    /// Bounds a write that is one command. Giving up on it leaves its outcome open.
+    pub async fn within_timeout<T>(self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(limit) = self.options.timeout else { return write.await };
+        let gave_up = || Err(Error::OutcomeUnknown(DriverError::plain("the time allowed for the call ran out")));
+        tokio::time::timeout(limit, write).await.unwrap_or_else(|_| gave_up())
+    }
+}
+
+impl LinkedModel {
+    /// The document is not soft-deleted.
+    pub(crate) fn is_live(&self) -> Condition {
+        self.role(Role::DeletedAt).map_or(Condition::ALWAYS, |path| Condition::test(path, Test::IsSome).negated())
+    }
+
+    pub(crate) fn is_deleted(&self, document: &Bson) -> bool {
+        self.role(Role::DeletedAt).is_some_and(|path| path.value(document).is_some())
+    }
+
+    pub(crate) fn has_id(&self, id: Bson) -> Condition {
+        Condition::equals(&self.id, id)
+    }
+
+    pub(crate) fn not_found(&self, id: &Bson) -> Error {
+        Error::NotFound { collection: self.collection.clone(), id: crate::error::show_id(Some(id)) }
+    }
+}

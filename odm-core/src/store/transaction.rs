@@ -1,0 +1,325 @@
+//! Transactions: their retries, their deadline, and what may happen inside one.
+
+use std::{
+    marker::PhantomData,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use mongodb::{
+    ClientSession,
+    error::{TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT},
+    options::{ReadConcern, ReadPreference, TransactionOptions, WriteConcern},
+};
+use tokio::{
+    sync::MappedMutexGuard,
+    time::{Instant, timeout_at},
+};
+use tracing::Instrument;
+
+use super::{
+    DriverError, Odm,
+    options::{Options, option_setters},
+    tasks::{self, Pending},
+};
+use crate::{Error, Result};
+
+tokio::task_local! {
+    /// The engine whose transaction body the task is running.
+    static INSIDE: usize;
+}
+
+fn identity(odm: &Odm) -> usize {
+    Arc::as_ptr(odm.engine()).addr()
+}
+
+/// A call on the outer handle would escape the transaction, or wait for ever on what it has written.
+pub(crate) fn refuse_outer_handle(odm: &Odm) -> Result<()> {
+    match odm.0.turn.is_none() && INSIDE.try_with(|inside| *inside == identity(odm)).unwrap_or(false) {
+        true => Err(Error::Usage("this call is inside a transaction but on the outer handle; make it on the body's `tx`".into())),
+        false => Ok(()),
+    }
+}
+
+/// One attempt at a transaction.
+struct Attempt {
+    session: tokio::sync::Mutex<Option<ClientSession>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Once set, the attempt can only be aborted.
+    first_error: Option<Error>,
+    tasks: Vec<Pending>,
+    writes: u64,
+}
+
+/// A handle's share in a transaction.
+#[derive(Clone)]
+pub(crate) struct Turn {
+    attempt: Arc<Attempt>,
+    /// A write reads, changes and stores documents, so two must not interleave.
+    writer: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Turn {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.attempt.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The share of a hook, which writes during another write's turn.
+    pub fn nested(&self) -> Self {
+        Self { attempt: self.attempt.clone(), writer: Arc::default() }
+    }
+
+    pub async fn session(&self) -> Result<MappedMutexGuard<'_, ClientSession>> {
+        let session = self.attempt.session.lock().await;
+        self.state().first_error.clone().map_or(Ok(()), Err)?;
+        tokio::sync::MutexGuard::try_map(session, Option::as_mut)
+            .map_err(|_| Error::Usage("the transaction of this handle has ended".into()))
+    }
+
+    pub fn fail(&self, error: Error) -> Error {
+        self.state().first_error.get_or_insert(error).clone()
+    }
+
+    pub fn count_write(&self) {
+        self.state().writes += 1;
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.state().writes
+    }
+
+    pub fn add_task(&self, task: Pending) {
+        self.state().tasks.push(task);
+    }
+
+    /// Runs a write. If it fails or is dropped halfway, the transaction cannot commit.
+    pub async fn take<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        struct Unfinished<'a>(&'a Turn, Option<u64>);
+        impl Drop for Unfinished<'_> {
+            fn drop(&mut self) {
+                if self.1.is_some_and(|before| before != self.0.writes()) {
+                    self.0.fail(Error::Usage("a write in the transaction was cancelled halfway".into()));
+                }
+            }
+        }
+        let _turn = self.writer.lock().await;
+        let mut unfinished = Unfinished(self, Some(self.writes()));
+        let result = write.await;
+        let wrote = unfinished.1.take() != Some(self.writes());
+        result.map_err(|error| if wrote || error.is_transient() { self.fail(error) } else { error })
+    }
+}
+
+/// Ends the attempt when the caller's future is dropped: the driver aborts a session that it is given back.
+struct Ending(Turn);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.fail(Error::Usage("the transaction of this handle has ended".into()));
+        drop(self.0.attempt.session.try_lock().map(|mut session| session.take()));
+    }
+}
+
+/// Waits between attempts, longer each time, until the deadline.
+pub(crate) struct Patience {
+    deadline: Instant,
+    attempts: u32,
+}
+
+impl Patience {
+    pub fn new(odm: &Odm, options: &Options) -> Self {
+        const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
+        Self { deadline: Instant::now() + options.timeout.unwrap_or(odm.engine().settings.deadline).min(A_YEAR), attempts: 0 }
+    }
+
+    pub async fn wait(&mut self) -> Result<()> {
+        self.attempts += 1;
+        let longest = 1_000u64 << self.attempts.min(6);
+        let until = Instant::now() + Duration::from_micros(fastrand::u64(0..longest));
+        if until >= self.deadline {
+            return Err(Error::Timeout);
+        }
+        tokio::time::sleep_until(until).await;
+        Ok(())
+    }
+}
+
+/// Runs `body` in a transaction of its own until it commits, and then its follow-up tasks.
+pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
+    odm: &Odm,
+    options: &Options,
+    mut body: impl FnMut(Odm) -> Body,
+) -> Result<T, E> {
+    let mut patience = Patience::new(odm, options);
+    loop {
+        let ending = Ending(begin(odm, options).await?);
+        let tx = odm.changed(|handle| handle.turn = Some(ending.0.clone()));
+        let result = timeout_at(patience.deadline, INSIDE.scope(identity(odm), body(tx))).await;
+        let session = ending.0.attempt.session.lock().await.take();
+        let State { first_error, tasks, .. } = std::mem::take(&mut *ending.0.state());
+        let Some(mut session) = session else { return Err(Error::Timeout.into()) };
+        let failure = match (result, first_error) {
+            (Ok(Ok(value)), None) => match finish(odm, options, session, tasks, patience.deadline).await {
+                Ok(()) => return Ok(value),
+                Err(error) if error.is_transient() => {
+                    patience.wait().await?;
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            },
+            (_, Some(error)) if error.is_transient() => None,
+            (Ok(Err(error)), _) => Some(error),
+            (Ok(Ok(_)), Some(error)) => Some(error.into()),
+            (Err(_), _) => Some(Error::Timeout.into()),
+        };
+        // The server may have aborted already, and gives up by itself if this is lost.
+        let _ = session.abort_transaction().await;
+        match failure {
+            Some(error) => return Err(error),
+            None => patience.wait().await?,
+        }
+    }
+}
+
+async fn begin(odm: &Odm, options: &Options) -> Result<Turn> {
+    if !odm.engine().has_transactions {
+        return Err(Error::Usage("this needs a transaction, and the server is a standalone; make it a replica set of one".into()));
+    }
+    let mut session = odm.client().start_session().await?;
+    let concern = options.write_concern.as_ref().or(odm.database().write_concern()).cloned();
+    let settings = TransactionOptions::builder()
+        .read_concern(ReadConcern::snapshot())
+        .write_concern(concern.unwrap_or_else(WriteConcern::majority))
+        .selection_criteria(mongodb::options::SelectionCriteria::from(ReadPreference::Primary));
+    session.start_transaction().with_options(settings.build()).await?;
+    let attempt = Attempt { session: Some(session).into(), state: Mutex::default() };
+    Ok(Turn { attempt: Arc::new(attempt), writer: Arc::default() })
+}
+
+async fn finish(odm: &Odm, options: &Options, mut session: ClientSession, tasks: Vec<Pending>, deadline: Instant) -> Result<()> {
+    if tasks.is_empty() {
+        return commit(&mut session, deadline).await;
+    }
+    let (odm, deferred) = (odm.clone(), options.deferred);
+    detached(async move {
+        commit(&mut session, deadline).await?;
+        let upkeep = tokio::spawn(tasks::finish_all(odm, tasks).in_current_span());
+        match deferred {
+            true => Ok(()),
+            false => joined(upkeep).await.map_err(|error| Error::UpkeepPending(Box::new(error))),
+        }
+    })
+    .await
+}
+
+/// Repeats the commit alone while its result is unknown: running the body again could apply it twice.
+async fn commit(session: &mut ClientSession, deadline: Instant) -> Result<()> {
+    let unknown = |why: String| Error::OutcomeUnknown(DriverError::plain(format!("the commit was not confirmed in time: {why}")));
+    let mut last = "the server did not answer".to_owned();
+    // A body that used up its time still gets one fair try.
+    let deadline = deadline.max(Instant::now() + Duration::from_secs(1));
+    loop {
+        match timeout_at(deadline, session.commit_transaction().into_future()).await {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => last = Error::from(error).to_string(),
+            Ok(Err(error)) => {
+                let unsure = !error.contains_label(TRANSIENT_TRANSACTION_ERROR);
+                return Err(Error::from_driver(error, None, unsure));
+            }
+            Err(_) => return Err(unknown(last)),
+        }
+        if timeout_at(deadline, tokio::time::sleep(Duration::from_millis(20))).await.is_err() {
+            return Err(unknown(last));
+        }
+    }
+}
+
+/// Runs `work` on a task of its own, so that dropping the caller does not stop it halfway.
+pub(crate) async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    joined(tokio::spawn(work.in_current_span())).await
+}
+
+async fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> Result<T> {
+    task.await.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down"))),
+    })
+}
+
+/// A transaction that runs when awaited. [`Odm::transaction`] makes it.
+#[must_use = "a transaction does nothing until it is awaited"]
+pub struct Transaction<'a, F> {
+    call: Settings,
+    body: F,
+    borrows: PhantomData<&'a ()>,
+}
+
+struct Settings(Odm, Options);
+
+impl Settings {
+    fn options(&mut self) -> &mut Options {
+        &mut self.1
+    }
+}
+
+impl<F> Transaction<'_, F> {
+    option_setters!(timeout write_concern defer);
+}
+
+impl<'a, F, Body, T, E> IntoFuture for Transaction<'a, F>
+where
+    F: FnOnce(Odm) -> Body + Clone + Send + 'a,
+    Body: Future<Output = Result<T, E>> + Send + 'a,
+    T: Send + 'a,
+    E: From<Error> + Send + 'a,
+{
+    type Output = Result<T, E>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { call: Settings(odm, options), body, .. } = self;
+        let work = async move {
+            refuse_outer_handle(&odm)?;
+            let Some(turn) = odm.0.turn.clone() else {
+                return run(&odm, &options, move |tx| body.clone()(tx)).await;
+            };
+            let (before, result) = (turn.writes(), body(odm).await);
+            if result.is_err() && turn.writes() != before {
+                turn.fail(Error::Usage("a nested transaction failed after it had written, so the outer one cannot commit".into()));
+            }
+            result
+        };
+        Box::pin(work.instrument(tracing::debug_span!("odm", operation = "transaction")))
+    }
+}
+
+impl Odm {
+    /// Runs `body` in a snapshot transaction, and commits if it returns `Ok`.
+    ///
+    /// The body gets a handle with the same methods as this one, and runs again after a conflict, so
+    /// it should have no other effects. On a handle that is already in a transaction, it joins that one.
+    pub fn transaction<'a, F, Body, T, E>(&self, body: F) -> Transaction<'a, F>
+    where
+        F: FnOnce(Odm) -> Body + Clone + Send + 'a,
+        Body: Future<Output = Result<T, E>> + Send + 'a,
+        E: From<Error>,
+    {
+        Transaction { call: Settings(self.clone(), Options::default()), body, borrows: PhantomData }
+    }
+
+    /// Lends the transaction's session to calls on the driver, and retries the transaction if they need it.
+    pub async fn with_session<T>(&self, calls: impl AsyncFnOnce(&mut ClientSession) -> mongodb::error::Result<T>) -> Result<T> {
+        let turn = self.0.turn.as_ref().ok_or_else(|| Error::Usage("`with_session` needs the handle of a transaction".into()))?;
+        turn.take(async {
+            let mut session = turn.session().await?;
+            turn.count_write();
+            Ok(calls(&mut session).await?)
+        })
+        .await
+    }
+}

@@ -1,0 +1,39 @@
+//! Deletes, hard and soft.
+
+use std::sync::Arc;
+
+use super::{Image, Intent, Job, UpdateRequest, for_all_matching};
+use crate::{
+    Result,
+    query::{Condition, compile::Match, update::Action},
+    schema::declaration::Role,
+    store::{read::Query, rule::Need, target::Target},
+};
+
+impl Target<'_> {
+    /// Deletes what a scoped filter matches, and counts it. `purge` makes a soft delete a real one.
+    pub async fn delete_matching(self, filter: Condition, many: bool, purge: bool) -> Result<u64> {
+        if let Some(layout) = &self.plan().layout {
+            return self.within_timeout(layout.delete(self, &filter)).await;
+        }
+        if let Some(deleted_at) = self.model.role(Role::DeletedAt).filter(|_| !purge) {
+            let query = Query::new(filter.and(self.model.is_live()));
+            let request = UpdateRequest { query, actions: vec![Action::set(deleted_at, self.now())], expected: Vec::new() };
+            return Ok(if many { self.update_all(request).await? } else { self.update_first(request, Image::Neither).await?.0 }.matched);
+        }
+        let need = self.plan().delete;
+        if need > Need::Nothing && !many {
+            let query = Query { limit: Some(1), ..Query::new(filter) };
+            return Ok(Job::ChangeFirst(Arc::new((query, Intent::Delete))).run(self, &[], need).await?.matched);
+        }
+        let (compiled, _) = self.across_versions(Match::of(&filter)?, &[]).await?;
+        if need > Need::Nothing {
+            return Ok(for_all_matching(self, &compiled, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?.matched);
+        }
+        // What a filter means on a version without a step is unknown, so such a document is left alone.
+        let versions = &self.model.shape.versions;
+        let reads_fields = compiled != Match::TRUE && !matches!(&compiled, Match::Op { key, .. } if key == "_id");
+        let known = if reads_fields { versions.is_one_of(versions.known()) } else { Match::TRUE };
+        self.within_timeout(self.delete(compiled.and(known).render(), many)).await
+    }
+}

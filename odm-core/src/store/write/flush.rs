@@ -1,0 +1,202 @@
+//! Storing a work's changes, wave by wave, until the rules make no more.
+
+use std::sync::Arc;
+
+use super::{Delta, EntryId, Origin, Work, diff::Diff};
+use crate::{
+    Error, Result,
+    bson::{Bson, Document, doc},
+    codec::{Raw, to_bytes},
+    query::{apply::apply, compile::Match},
+    schema::{declaration::Role, order, version::overlaps},
+    store::wire::raw,
+};
+
+/// Linking refuses cycles, so only hooks that feed each other can get here.
+const MAX_WAVES: usize = 10_000;
+/// A compare-and-swap sends the document twice in one command.
+const MAX_COMPARED: usize = 7 << 20;
+
+enum Statement {
+    Update(Document),
+    Replace(Vec<u8>),
+}
+
+impl Work {
+    pub async fn settle(&mut self) -> Result<()> {
+        let engine = self.engine.clone();
+        let rules = |model: usize| engine.plans[model].rules.iter().map(|rule| &engine.rules[*rule]);
+        let mut waves: Vec<(usize, Vec<Delta>)> = Vec::new();
+        while let Some(model) = self.entries.iter().find(|entry| entry.is_dirty).map(|entry| entry.model) {
+            if waves.len() == MAX_WAVES {
+                return Err(Error::TooLarge(format!("a write may lead to {MAX_WAVES} rounds of further writes")));
+            }
+            let mut batch: Vec<_> = self.entries_of(model).filter(|(_, entry)| entry.is_dirty).map(|(id, _)| id).collect();
+            batch.retain(|entry| self.keep_if_changed(*entry));
+            for entry in &batch {
+                self.stamp(*entry)?;
+            }
+            for rule in rules(model) {
+                rule.prepare(self, model, &batch).await?;
+            }
+            let deltas = self.store(model, &batch).await?;
+            for rule in rules(model) {
+                rule.propagate(self, model, &deltas).await?;
+            }
+            waves.push((model, deltas));
+        }
+        // Hooks are first among a model's rules, and should hear only of writes that nothing refused.
+        for is_hook in [false, true] {
+            for (model, deltas) in &waves {
+                for rule in rules(*model).filter(|rule| rule.derives().is_none() == is_hook) {
+                    rule.confirm(self, *model, deltas).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_if_changed(&mut self, entry: EntryId) -> bool {
+        let entry = self.entry_mut(entry);
+        entry.is_dirty = match (&entry.before, &entry.after) {
+            (Some(before), Some(after)) => before != after && !order::same(before, after),
+            (before, after) => before.is_some() || after.is_some(),
+        };
+        entry.is_dirty
+    }
+
+    fn stamp(&mut self, entry: EntryId) -> Result<()> {
+        let stamps = self.target(self.entry(entry).model).stamps();
+        match self.before(entry).is_some() && !stamps.is_empty() {
+            true => self.edit(entry).map_or(Ok(()), |image| apply(&stamps, image)),
+            false => Ok(()),
+        }
+    }
+
+    /// Writes the changes of one model, and makes them the new state.
+    pub(super) async fn store(&mut self, model: usize, batch: &[EntryId]) -> Result<Vec<Delta>> {
+        let (mut inserts, mut deletes, mut updates) = (Vec::new(), Vec::new(), Vec::new());
+        let engine = self.engine.clone();
+        let (linked, plan) = (&engine.models[model], &engine.plans[model]);
+        let deltas: Vec<_> = batch.iter().map(|entry| self.delta(*entry)).collect();
+        for Delta { entry, before, after } in &deltas {
+            if let Some(after) = after.as_deref().filter(|_| linked.has_unlisted_constraints || !plan.constrained.is_empty()) {
+                linked.check(after, before.as_deref())?;
+            }
+            match (before, after) {
+                (None, Some(after)) => inserts.push(raw(to_bytes(&**after).map_err(Error::from).and_then(|bytes| linked.check_size(&bytes).map(|()| bytes))?)?),
+                (_, None) => deletes.push(self.unchanged(*entry)?),
+                (Some(before), Some(after)) => {
+                    let filter = self.unchanged(*entry)?;
+                    updates.extend(self.statement(*entry, before, after)?.map(|statement| (filter, statement)));
+                }
+            }
+        }
+        self.send(model, inserts, deletes, updates).await?;
+        for id in batch {
+            let entry = self.entry_mut(*id);
+            (entry.origin, entry.is_dirty, entry.is_touched) = (Origin::Rule, false, true);
+            // A deleted document keeps its last image, by which look-ups know that it is gone.
+            entry.before = entry.after.clone().or(entry.before.take());
+        }
+        Ok(deltas)
+    }
+
+    /// Matches the document as it was read. A transaction sees to that by itself.
+    fn unchanged(&self, entry: EntryId) -> Result<Match> {
+        let entry = self.entry(entry);
+        let by_id = Match::op("_id", "$eq", entry.id.clone());
+        let Some(stored) = entry.stored.as_ref().map(|(_, stored)| stored).or(entry.before.as_ref()).filter(|_| self.odm.0.turn.is_none()) else {
+            return Ok(by_id);
+        };
+        if to_bytes(&**stored)?.len() > MAX_COMPARED {
+            return Err(Error::TooLarge("changing a document of over 7 MB in memory needs a replica set".into()));
+        }
+        Ok(by_id.and(Match::raw(doc! { "$expr": { "$eq": ["$$ROOT", { "$literal": &**stored }] } })))
+    }
+
+    /// A change to paths that no version step touches is made in place. Any other stores an old document
+    /// as the current version, and a newer one as its own.
+    fn statement(&mut self, id: EntryId, before: &Bson, after: &Arc<Bson>) -> Result<Option<Statement>> {
+        let shape = self.engine.models[self.entry(id).model].shape;
+        let (versions, diff) = (&shape.versions, Diff::between(before, after));
+        let entry = self.entry_mut(id);
+        let (diff, result) = match entry.stored.take() {
+            None => (diff, after.clone()),
+            Some((version, stored)) => {
+                let unstable = versions.unstable(version);
+                let is_stable = |path: &String| unstable.iter().all(|changed| !overlaps(changed, path));
+                match diff.filter(|diff| diff.paths().next().is_some() && diff.paths().all(is_stable)) {
+                    Some(diff) => {
+                        entry.stored = Some((version, Arc::new(with_paths(&stored, after, diff.paths())?)));
+                        (Some(diff), stored)
+                    }
+                    None if version > versions.current && before != &**after => {
+                        let newer = Arc::new(Raw::document(&shape.convert(&to_bytes(&**after)?, versions.current, version)?).to_bson()?);
+                        entry.stored = Some((version, newer.clone()));
+                        (Diff::between(&stored, &newer), newer)
+                    }
+                    None => (Diff::between(&stored, after), after.clone()),
+                }
+            }
+        };
+        Ok(match diff.map(Diff::into_update) {
+            Some(update) => (!update.is_empty()).then_some(Statement::Update(update)),
+            None => Some(Statement::Replace(to_bytes(&*result)?)),
+        })
+    }
+
+    async fn send(&self, model: usize, inserts: Vec<crate::bson::RawDocumentBuf>, deletes: Vec<Match>, updates: Vec<(Match, Statement)>) -> Result<()> {
+        let target = self.target(model);
+        let mut missed = (deletes.len() + updates.len()) as u64;
+        if !deletes.is_empty() {
+            let ids = |part: &Match| if let Match::Op { operand, .. } = part { Some(operand.clone()) } else { None };
+            let filter = deletes.iter().map(ids).collect::<Option<_>>().map_or_else(|| Match::any(deletes), |ids| Match::one_of("_id", ids));
+            missed -= target.delete(filter.render(), true).await?.min(missed);
+        }
+        let (mut statements, is_alone) = (Vec::new(), updates.len() == 1);
+        for (filter, statement) in updates {
+            missed -= match statement {
+                Statement::Replace(document) => target.replace(filter.render(), document).await?.matched_count,
+                Statement::Update(update) if is_alone => target.update(filter.render(), update, Vec::new(), false).await?.matched_count,
+                Statement::Update(update) => {
+                    statements.push(doc! { "q": filter.render(), "u": update });
+                    0
+                }
+            };
+        }
+        if missed > target.update_each(statements).await?.0 {
+            return Err(Error::raced());
+        }
+        match inserts.is_empty() {
+            true => Ok(()),
+            false => target.insert(&inserts, true).await?.into_iter().next().map_or(Ok(()), |(at, error)| Err(error.after(at as u64))),
+        }
+    }
+}
+
+/// `stored`, with what `source` has at `paths`.
+fn with_paths<'a>(stored: &Bson, source: &Bson, paths: impl Iterator<Item = &'a String>) -> Result<Bson> {
+    let (mut bytes, source) = (to_bytes(stored)?, to_bytes(source)?);
+    for path in paths {
+        bytes = crate::codec::splice::with(&bytes, path, crate::codec::splice::lookup(Raw::document(&source), path)?)?;
+    }
+    Ok(Raw::document(&bytes).to_bson()?)
+}
+
+impl crate::store::target::Target<'_> {
+    /// What every change of a document adds to it.
+    pub(super) fn stamps(self) -> Vec<crate::query::update::Action> {
+        use crate::query::update::{Action, Operation};
+        let updated = self.model.role(Role::UpdatedAt).map(|path| Action::set(path, self.now()));
+        let raised = |path: &crate::query::Path| {
+            let one = crate::query::arithmetic::integer(path.shape(), 1)?;
+            Some(Action { path: path.clone(), operation: Operation::Inc(one) })
+        };
+        updated.into_iter().chain(self.model.role(Role::Revision).and_then(raised)).collect()
+    }
+
+    pub fn now(self) -> Bson {
+        (self.odm.engine().settings.clock)().into()
+    }
+}

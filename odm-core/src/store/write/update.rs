@@ -1,0 +1,177 @@
+//! Updates: one statement where operators can say it, and otherwise a job.
+
+use std::sync::Arc;
+
+use mongodb::options::ReturnDocument;
+
+use super::{Intent, Job, Outcome, for_all_matching, in_batches};
+use crate::{
+    Result,
+    bson::{Bson, Document, doc},
+    codec::to_bytes,
+    query::{
+        Condition, Path,
+        compile::{Match, operators::Operators},
+        update::Action,
+    },
+    schema::version::overlaps,
+    store::{read::Query, rule::Need, target::Target, wire::collation_document},
+};
+
+/// Codes with which the server refuses an operator on an unusual document. The job gives the right result or a typed error.
+const UNUSUAL_DOCUMENT: [i32; 4] = [2, 14, 28, 40];
+/// With more unusual documents than this, the whole of an `update_many` is done in memory.
+const MAX_SET_APART: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Image {
+    Neither,
+    Old,
+    New,
+}
+
+#[derive(Clone)]
+pub(crate) struct UpdateRequest {
+    /// Already scoped.
+    pub query: Query,
+    pub actions: Vec<Action>,
+    pub expected: Vec<(Path, Bson)>,
+}
+
+/// An update that needs no rule.
+struct Statement {
+    operators: Operators,
+    filter: Match,
+    sort: Option<Document>,
+    guards: Match,
+    /// The versions on which the operators are right.
+    versions: Match,
+}
+
+impl UpdateRequest {
+    fn intent(self) -> Intent {
+        Intent::Update { actions: self.actions, expected: self.expected }
+    }
+}
+
+impl Target<'_> {
+    /// Checks the operands, and gives what the update needs and its statement if it is only that.
+    async fn prepare_update(self, request: &UpdateRequest) -> Result<(Need, Option<Statement>)> {
+        let plan = self.plan();
+        if self.model.has_unlisted_constraints || !plan.constrained.is_empty() {
+            let mut violations = Vec::new();
+            request.actions.iter().for_each(|action| action.check(&mut violations));
+            self.model.refuse_violations(violations)?;
+        }
+        let stamps = self.stamps();
+        let stamped = if stamps.is_empty() { std::borrow::Cow::Borrowed(&request.actions) } else { std::borrow::Cow::Owned([&request.actions[..], &stamps].concat()) };
+        let need = plan.update_need(stamped.iter().map(|action| action.path.declared_prefix()));
+        let operators = (need == Need::Nothing && !request.actions.is_empty()).then(|| Operators::of(&stamped)).flatten();
+        let read = |(path, value): &(Path, Bson)| {
+            let parent = Condition::test(&path.parent(), crate::query::condition::Test::IsSome);
+            Match::of(&Condition::equals(path, value.clone()).and(parent)).ok()
+        };
+        let (Some(mut operators), Some(expected)) = (operators, request.expected.iter().map(read).collect::<Option<Vec<_>>>()) else {
+            return Ok((need, None));
+        };
+        let planned = self.plan_query(&request.query).await?;
+        let guards = operators.guards(&planned.filter).and(Match::all(expected));
+        let versions = &self.model.shape.versions;
+        let is_stable = |version: &u32| {
+            let unstable = versions.unstable(*version);
+            stamped.iter().all(|action| unstable.iter().all(|changed| !overlaps(changed, &action.path.declared_prefix())))
+        };
+        let stable: Vec<_> = self.other_versions().filter(is_stable).chain([versions.current]).collect();
+        // Guards must not make the server pass over the document that sorts first.
+        let is_first = planned.sort.is_none() || guards == Match::TRUE && stable.len() > self.other_versions().count();
+        let statement = Statement { operators, filter: planned.filter, sort: planned.sort, guards, versions: versions.is_one_of(stable) };
+        Ok((need, (is_first && planned.computed.is_empty()).then_some(statement)))
+    }
+
+    /// Updates the first document of the query, and returns the image that was asked for.
+    pub async fn update_first(self, request: UpdateRequest, image: Image) -> Result<(Outcome, Option<Vec<u8>>)> {
+        let (need, statement) = self.prepare_update(&request).await?;
+        if let Some(statement) = statement {
+            match self.within_timeout(self.update_in_place(statement, image)).await {
+                Ok(Some(done)) => return Ok(done),
+                Err(error) if self.in_transaction() || !error.server_code().is_some_and(|code| UNUSUAL_DOCUMENT.contains(&code)) => return Err(error),
+                _ => {}
+            }
+        }
+        let query = Query { limit: Some(1), ..request.query.clone() };
+        let outcome = Job::ChangeFirst(Arc::new((query, request.intent()))).run(self, &[], need).await?;
+        let wanted = outcome.images.first().and_then(|delta| match image {
+            Image::Neither => None,
+            Image::Old => delta.before.as_deref(),
+            Image::New => delta.after.as_deref(),
+        });
+        let wanted = wanted.map(to_bytes).transpose()?;
+        Ok((outcome, wanted))
+    }
+
+    /// `None` if nothing matched and a guard may be the reason.
+    async fn update_in_place(self, statement: Statement, image: Image) -> Result<Option<(Outcome, Option<Vec<u8>>)>> {
+        let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } = statement;
+        let key = self.model.shape.versions.key;
+        // A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
+        // on a number, which guards against later versions and leaves the filter as the caller wrote it.
+        if self.in_transaction() || self.model.shape.versions.known() != (1..=1) {
+            guards = guards.and(versions);
+        } else if let Bson::Document(pops) = update.entry("$pop".to_owned()).or_insert_with(|| Document::new().into()) {
+            pops.insert(key, 1);
+        }
+        let (is_guarded, filter) = (guards != Match::TRUE, filter.and(guards).render());
+        let (matched, modified, document) = if image == Image::Neither && sort.is_none() {
+            let result = self.update(filter, update, array_filters, false).await?;
+            (result.matched_count, result.modified_count, None)
+        } else {
+            let returned = if image == Image::New { ReturnDocument::After } else { ReturnDocument::Before };
+            let document = self.update_and_get(filter, update, array_filters, sort, returned).await?;
+            (document.is_some().into(), document.is_some().into(), document.filter(|_| image != Image::Neither))
+        };
+        Ok((matched > 0 || !is_guarded).then(|| (Outcome { matched, modified, ..Outcome::default() }, document)))
+    }
+
+    pub async fn update_all(self, request: UpdateRequest) -> Result<Outcome> {
+        let (_, statement) = self.prepare_update(&request).await?;
+        let job = Job::Change(Arc::new((request.query.filter.clone(), request.clone().intent())));
+        if let Some(Statement { operators, filter, guards, versions, .. }) = statement {
+            let usual = guards.and(versions);
+            let unusual = filter.clone().and(usual.clone().negated());
+            let update = |filter: Match| self.multi_statement(filter.and(usual.clone()), operators.update.clone(), &operators.array_filters);
+            // The first statement fails on any unusual document, before the second has changed one: one round trip.
+            if !self.in_transaction() {
+                let tripwire = self.multi_statement(unusual.clone(), doc! { "$pop": { "_id": 1 } }, &[])?;
+                match self.within_timeout(self.update_each(vec![tripwire, update(filter.clone())?])).await {
+                    Ok((matched, modified)) => return Ok(Outcome { matched, modified, ..Outcome::default() }),
+                    Err(error) if !error.is_first_statement() => return Err(error),
+                    Err(_) => {}
+                }
+            }
+            let apart = self.ids(unusual, None, MAX_SET_APART + 1).await?;
+            if apart.len() <= MAX_SET_APART {
+                let others = filter.and(Match::one_of("_id", apart.clone()).negated());
+                let mut outcome = in_batches(self, apart, &job).await?;
+                let earlier = if self.in_transaction() { 0 } else { outcome.matched };
+                let (matched, modified) = self.within_timeout(self.update_each(vec![update(others)?])).await.map_err(|error| error.after(earlier))?;
+                outcome.add(Outcome { matched, modified, ..Outcome::default() });
+                return Ok(outcome);
+            }
+        }
+        for_all_matching(self, &self.plan_query(&request.query).await?.filter, &job, &mut |_| ()).await
+    }
+
+    fn multi_statement(self, filter: Match, update: Document, array_filters: &[Document]) -> Result<Document> {
+        let mut statement = doc! { "q": filter.render(), "u": update, "multi": true };
+        if !array_filters.is_empty() {
+            statement.insert("arrayFilters", array_filters.to_vec());
+        }
+        if let Some(collation) = &self.options.collation {
+            statement.insert("collation", collation_document(collation));
+        }
+        if let Some(mongodb::options::Hint::Name(index)) = &self.options.hint {
+            statement.insert("hint", index);
+        }
+        Ok(statement)
+    }
+}

@@ -1,0 +1,115 @@
+//! `Model` and `Identified`: the collection, its indexes, its versions and its key.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use super::{
+    Context,
+    declarations::{condition, field_of},
+    optional,
+};
+use crate::ast::{Bucket, Change, Index, IndexKey, Model, Record, Step};
+
+impl Context<'_> {
+    pub(super) fn model(&self, model: &Model, record: &Record) -> TokenStream {
+        let Model { collection, version, version_key, closed, level, action, .. } = model;
+        let (name, skips_fields) = (self.item.name.to_string(), record.fields.iter().any(|field| field.skip));
+        let (steps, indexes) = (model.steps.iter().map(step), model.indexes.iter().map(index));
+        let bucket = optional(model.bucket.as_ref().map(bucket));
+        let body = quote! {
+            fn model() -> &'static __odm::ModelShape {
+                const {
+                    &__odm::ModelShape {
+                        name: #name,
+                        type_id: __odm::TypeId::of::<Self>(),
+                        collection: || ::core::convert::Into::into(#collection),
+                        shape: <Self as __odm::Stored>::shape,
+                        versions: __odm::Versions { current: #version, key: #version_key, steps: &[#(#steps),*] },
+                        indexes: &[#(#indexes),*],
+                        bucket: #bucket,
+                        validation: __odm::Validation { closed: #closed, level: #level, action: #action },
+                        skips_fields: #skips_fields,
+                    }
+                }
+            }
+        };
+        let parameters = self.item.generics.type_params().map(|parameter| &parameter.ident);
+        let shared = quote!(#(#parameters: ::core::marker::Send + ::core::marker::Sync,)*);
+        let mut impls = self.implement_where(quote!(__odm::Model), shared.clone(), body);
+        if model.bucket.is_none() {
+            impls.extend(self.identified(model, record, shared));
+        }
+        impls
+    }
+
+    fn identified(&self, model: &Model, record: &Record, mut bounds: TokenStream) -> TokenStream {
+        let declared = model.key_type.as_ref().map_or(quote!(__odm::ObjectId), |key| quote!(#key));
+        let (key, form) = match record.fields.iter().find(|field| field.is_id) {
+            Some(id) => {
+                let ty = &id.ty;
+                let key = quote_spanned!(ty.span()=> <<#ty as __odm::Stored>::Kind as __odm::kind::Kind>::Key<#ty, #declared>);
+                if self.is_generic(ty) {
+                    bounds.extend(quote!(#key: __odm::Stored + ::core::marker::Send + ::core::marker::Sync));
+                }
+                (key, self.form(id))
+            }
+            None => (quote!(__odm::ObjectId), quote!(__odm::form::Plain)),
+        };
+        let body = quote! {
+            type Key = #key;
+            fn encode_key(__id: &__odm::Id<Self>) -> __odm::Coded<__odm::Bson> {
+                __odm::encode::<#form, Self::Key>(__id.key())
+            }
+        };
+        self.implement_where(quote!(__odm::Identified), bounds, body)
+    }
+}
+
+fn step(Step { to, each, change }: &Step) -> TokenStream {
+    let converter = |function: &syn::ExprPath| {
+        quote_spanned! {function.span()=>
+            __odm::Converter { call: |__raw, __out| __odm::run_step(__raw, __out, #function), shapes: || __odm::step_shapes(#function) }
+        }
+    };
+    let change = match change {
+        Change::Nothing => quote!(Nothing),
+        Change::Rename(from, to) => quote!(Rename { from: #from, to: #to }),
+        Change::Remove(path) => quote!(Remove(#path)),
+        Change::Function { forward, back } => {
+            let (forward, back) = (converter(forward), optional(back.as_ref().map(converter)));
+            quote!(Function { forward: #forward, back: #back })
+        }
+    };
+    let each = optional(each.as_ref());
+    quote!(__odm::VersionStep { to: #to, each: #each, change: __odm::Change::#change })
+}
+
+fn index(index: &Index) -> TokenStream {
+    let keys = index.keys.iter().map(|(path, kind)| {
+        let kind = match kind {
+            IndexKey::Plain(name) => Some(format_ident!("{name}")).map(|name| quote!(#name)),
+            IndexKey::Text { weight } => Some(quote!(Text { weight: #weight })),
+        };
+        let field = field_of(quote!(Self), path);
+        quote!((|| __odm::check::path(#field), __odm::IndexKey::#kind))
+    });
+    let Index { unique, sparse, .. } = index;
+    let (name, ttl, partial) = (optional(index.name.as_ref()), optional(index.ttl_seconds), condition(quote!(Self), &index.partial));
+    let collation = optional(index.collation.as_ref().map(|(locale, strength)| quote!((#locale, #strength))));
+    quote! {
+        __odm::IndexDeclaration {
+            keys: &[#(#keys),*], name: #name, unique: #unique, sparse: #sparse, ttl_seconds: #ttl, partial: #partial, collation: #collation,
+        }
+    }
+}
+
+fn bucket(Bucket { key, time, window_millis, max, names: [start, end, count, events] }: &Bucket) -> TokenStream {
+    let window = optional(*window_millis);
+    quote! {
+        __odm::BucketShape {
+            key: &[#(#key),*], time: #time, window_millis: #window, max: #max,
+            start_key: #start, end_key: #end, count_key: #count, events_key: #events,
+        }
+    }
+}
