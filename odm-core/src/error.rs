@@ -66,7 +66,9 @@ pub enum Error {
     Restricted { collection: String, id: String, by: String, path: String },
 
     /// A document with this id was deleted, and the task that deals with its children has not finished.
-    #[error("the delete of document {id} of `{collection}` is still reaching its children; reuse the id once that has finished")]
+    #[error(
+        "the delete of document {id} of `{collection}` is still reaching its children; reuse the id once that has finished"
+    )]
     DeletePending { collection: String, id: String },
 
     /// A hook refused the write. Nothing was changed.

@@ -4,6 +4,9 @@
 // Lets the derives be used inside this crate.
 extern crate self as odm_core;
 
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
 #[cfg(feature = "driver")]
 pub mod admin;
 pub mod codec;
@@ -14,9 +17,6 @@ mod id;
 pub mod local;
 #[cfg(feature = "driver")]
 mod patterns;
-#[doc(hidden)]
-#[path = "private/mod.rs"]
-pub mod __private;
 pub mod query;
 pub mod schema;
 #[cfg(feature = "driver")]

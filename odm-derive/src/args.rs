@@ -138,7 +138,9 @@ impl Arg {
 
     pub fn value<T: Parse>(&self, errors: &Errors, example: &str) -> Option<T> {
         match self.assignment().filter(|(_, value)| !value.is_empty() && is_punct(&self.tokens[1], '=')) {
-            Some((_, value)) => syn::parse2(value.clone()).ok().or_else(|| errors.fail(value, format!("write `{example}`"))),
+            Some((_, value)) => {
+                syn::parse2(value.clone()).ok().or_else(|| errors.fail(value, format!("write `{example}`")))
+            }
             None => self.misspelled(errors, example),
         }
     }
@@ -157,12 +159,19 @@ impl Arg {
         let text = literal.value();
         let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
         let units = [("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000), ("w", 604_800_000)];
-        let millis = units.iter().find(|(name, _)| *name == unit).and_then(|(_, millis)| count.parse::<i64>().ok()?.checked_mul(*millis));
+        let millis = units
+            .iter()
+            .find(|(name, _)| *name == unit)
+            .and_then(|(_, millis)| count.parse::<i64>().ok()?.checked_mul(*millis));
         millis.or_else(|| errors.fail(literal, "write a whole number and a unit (s, m, h, d or w), such as \"1h\""))
     }
 }
 
-pub fn whole_number<N: FromStr<Err: Display> + PartialOrd + Display>(literal: &LitInt, errors: &Errors, least: N) -> Option<N> {
+pub fn whole_number<N: FromStr<Err: Display> + PartialOrd + Display>(
+    literal: &LitInt,
+    errors: &Errors,
+    least: N,
+) -> Option<N> {
     let number = literal.base10_parse().ok().filter(|number| *number >= least);
     number.or_else(|| errors.fail(literal, format!("write a whole number of at least {least}")))
 }
@@ -182,7 +191,10 @@ pub fn single<'a>(attributes: &'a [Attribute], name: &'a str, errors: &Errors) -
 /// Reports every option that is given twice, except those that may repeat.
 pub fn refuse_repeats(args: &[Arg], repeatable: &[&str], errors: &Errors) {
     for (at, arg) in args.iter().enumerate() {
-        if arg.name.is_some() && !repeatable.contains(&arg.key().as_str()) && args[..at].iter().any(|earlier| earlier.name == arg.name) {
+        if arg.name.is_some()
+            && !repeatable.contains(&arg.key().as_str())
+            && args[..at].iter().any(|earlier| earlier.name == arg.name)
+        {
             errors.at(&arg.name, format!("`{}` is given twice; remove one", arg.key()));
         }
     }

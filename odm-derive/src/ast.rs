@@ -100,8 +100,14 @@ pub struct Form {
 pub enum Declared {
     /// An attribute that needs the field's kind to have a capability.
     Needs(Ident, &'static str),
-    Length { min: Option<usize>, max: Option<usize> },
-    Range { min: Option<Box<Expr>>, max: Option<Box<Expr>> },
+    Length {
+        min: Option<usize>,
+        max: Option<usize>,
+    },
+    Range {
+        min: Option<Box<Expr>>,
+        max: Option<Box<Expr>>,
+    },
     Pattern(LitStr),
     Email,
     UniqueItems,
@@ -109,12 +115,25 @@ pub enum Declared {
     KeepLast(usize),
     Reference(Reference),
     Copied,
-    Function { function: ExprPath, inputs: Vec<Ident> },
-    Total { children: Children, operation: Ident, value: Option<FieldPath> },
-    Subset { children: Children, sort: Vec<(FieldPath, bool)>, max: usize },
+    Function {
+        function: ExprPath,
+        inputs: Vec<Ident>,
+    },
+    Total {
+        children: Children,
+        operation: Ident,
+        value: Option<FieldPath>,
+    },
+    Subset {
+        children: Children,
+        sort: Vec<(FieldPath, bool)>,
+        max: usize,
+    },
     Role(&'static str),
     Statistic(&'static str),
-    Index { unique: bool },
+    Index {
+        unique: bool,
+    },
 }
 
 pub struct Reference {

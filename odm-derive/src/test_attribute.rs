@@ -14,7 +14,10 @@ pub fn expand(args: TokenStream, mut test: ItemFn) -> TokenStream {
         }
     }
     if test.sig.asyncness.is_none() || test.sig.inputs.len() != 1 {
-        errors.at(&test.sig, "write `async fn name(db: Odm)` with a `schema`, or `async fn name(database: Database)` without");
+        errors.at(
+            &test.sig,
+            "write `async fn name(db: Odm)` with a `schema`, or `async fn name(database: Database)` without",
+        );
     }
     if !errors.is_empty() {
         return errors.into_tokens();

@@ -15,7 +15,9 @@ pub fn derive(input: &DeriveInput, errors: &Errors) -> Option<TokenStream> {
             _ => errors.unknown(&option, "`#[odm(..)]` on a view", &["of", "crate"]),
         }
     }
-    let of = of.or_else(|| errors.is_empty().then(|| errors.fail(&input.ident, "say what this shows: `#[odm(of = Model)]`"))?)?;
+    let of = of.or_else(|| {
+        errors.is_empty().then(|| errors.fail(&input.ident, "say what this shows: `#[odm(of = Model)]`"))?
+    })?;
     let fields = match &input.data {
         Data::Struct(data) if matches!(data.fields, Fields::Named(_)) => &data.fields,
         _ => return errors.fail(&input.ident, "a view is a struct with named fields"),
@@ -26,7 +28,9 @@ pub fn derive(input: &DeriveInput, errors: &Errors) -> Option<TokenStream> {
         let (mut source, mut how, mut slice) = (vec![name.clone()], quote!(shown), None);
         for option in Arg::all(&field.attrs, "odm", errors) {
             match option.key().as_str() {
-                "from" => source = option.value::<FieldPath>(errors, "from = field.subfield").map_or(source, |path| path.0),
+                "from" => {
+                    source = option.value::<FieldPath>(errors, "from = field.subfield").map_or(source, |path| path.0)
+                }
                 "view" if option.flag(errors) => how = quote!(nested),
                 "first" => slice = option.number(errors, 1i64),
                 "last" => slice = option.number(errors, 1i64).map(|len| -len),

@@ -31,10 +31,7 @@ fn is_child() -> bool {
 fn child(test: &str) -> Command {
     let (_, module) = module_path!().split_once("::").unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command
-        .args([&format!("{module}::{test}"), "--exact", "--nocapture"])
-        .env(CHILD, "1")
-        .env_remove("MONGODB_URI");
+    command.args([&format!("{module}::{test}"), "--exact", "--nocapture"]).env(CHILD, "1").env_remove("MONGODB_URI");
     command
 }
 
@@ -129,13 +126,7 @@ fn runtimes_share_a_server_that_outlives_them() -> TestResult {
 #[tokio::test]
 async fn any_label_gives_a_fresh_database() -> TestResult {
     let mut names = HashSet::new();
-    for label in [
-        "",
-        "",
-        "a/b\\c. \"$*<>:|?\0",
-        &"é".repeat(99),
-        &"x".repeat(99),
-    ] {
+    for label in ["", "", "a/b\\c. \"$*<>:|?\0", &"é".repeat(99), &"x".repeat(99)] {
         let scratch = Scratch::new(label).await?;
         let database = scratch.database().clone();
         assert!(database.name().len() < 63);
@@ -168,9 +159,8 @@ fn a_database_is_dropped_on_success_and_kept_on_failure() -> TestResult {
 
     Runtime::new()?.block_on(async {
         let server = Server::standalone().await?;
-        let output = child("a_database_is_dropped_on_success_and_kept_on_failure")
-            .env("MONGODB_URI", server.uri())
-            .output()?;
+        let output =
+            child("a_database_is_dropped_on_success_and_kept_on_failure").env("MONGODB_URI", server.uri()).output()?;
         let text = printed(&output);
         assert!(output.status.success(), "{text}");
 
@@ -333,11 +323,7 @@ mod unix {
                : > "$0.failed"
                exit 48"#,
         )?;
-        assert_passes(
-            child("unix::a_lost_port_is_retried")
-                .env("PATH", path.path())
-                .env("REAL_MONGOD", real),
-        );
+        assert_passes(child("unix::a_lost_port_is_retried").env("PATH", path.path()).env("REAL_MONGOD", real));
         assert!(path.path().join("mongod.failed").exists());
         Ok(())
     }

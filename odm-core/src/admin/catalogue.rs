@@ -45,12 +45,14 @@ impl Odm {
     pub(super) async fn read_catalogue(&self) -> Result<HashMap<String, Entry>> {
         let stored: Vec<RawDocumentBuf> = self.catalogue().clone_with_type().find(doc! {}).await?.try_collect().await?;
         let read = |entry: &RawDocumentBuf| {
-            let unreadable = |cause| crate::Error::Decode { collection: COLLECTION.to_owned(), id: "(unknown)".to_owned(), cause };
+            let unreadable =
+                |cause| crate::Error::Decode { collection: COLLECTION.to_owned(), id: "(unknown)".to_owned(), cause };
             from_bytes(entry.as_bytes()).map(|entry: Entry| (entry.collection.clone(), entry)).map_err(unreadable)
         };
         let entries: HashMap<_, _> = stored.iter().map(read).collect::<Result<_>>()?;
         for (model, site) in self.engine().models.iter().zip(&self.site().models) {
-            let has_no_older = entries.get(&model.collection).is_some_and(|entry| entry.oldest >= model.shape.versions.current);
+            let has_no_older =
+                entries.get(&model.collection).is_some_and(|entry| entry.oldest >= model.shape.versions.current);
             site.has_no_older.store(has_no_older, Ordering::Relaxed);
         }
         Ok(entries)

@@ -36,7 +36,8 @@ impl Odm {
 
     /// Starts a handle with hooks or other settings.
     pub fn builder(schema: Schema) -> OdmBuilder {
-        let settings = Settings { clock: Arc::new(DateTime::now), deadline: Duration::from_secs(60), merge_inserts: false };
+        let settings =
+            Settings { clock: Arc::new(DateTime::now), deadline: Duration::from_secs(60), merge_inserts: false };
         OdmBuilder { schema, settings, hooks: Vec::new() }
     }
 }
@@ -63,8 +64,13 @@ impl OdmBuilder {
     /// Runs `hooks` on every write of `M`, after any hooks that were added earlier.
     pub fn hooks<M: Model>(mut self, hooks: impl Hooks<M>) -> Self {
         self.hooks.push(Box::new(|linked| {
-            let model = linked.models.iter().find(|model| model.shape.type_id == M::model().type_id && model.shape.bucket.is_none());
-            let model = model.ok_or_else(|| Error::Schema(format!("hooks need `{}` in the schema, and not as a bucket", M::model().name)))?;
+            let model = linked
+                .models
+                .iter()
+                .find(|model| model.shape.type_id == M::model().type_id && model.shape.bucket.is_none());
+            let model = model.ok_or_else(|| {
+                Error::Schema(format!("hooks need `{}` in the schema, and not as a bucket", M::model().name))
+            })?;
             Ok(Box::new(HookRule { model: model.index, hooks, marker: PhantomData }))
         }));
         self
@@ -75,7 +81,9 @@ impl OdmBuilder {
         self.schema.check()?;
         let options = uri::parse(uri).await?;
         let name = options.default_database.clone().ok_or_else(|| {
-            Error::Connection(crate::store::DriverError::plain("invalid connection string: it names no database; write `mongodb://host/name`"))
+            Error::Connection(crate::store::DriverError::plain(
+                "invalid connection string: it names no database; write `mongodb://host/name`",
+            ))
         })?;
         self.open(uri::connect(options).await?.database(&name)).await
     }
@@ -87,15 +95,20 @@ impl OdmBuilder {
         if hello.get_i32("maxWireVersion").is_ok_and(|version| version < OLDEST_WIRE_VERSION) {
             return Err(Error::Connection(crate::store::DriverError::plain("the server is older than MongoDB 7.0")));
         }
-        let has_transactions = hello.contains_key("setName") || hello.get_str("msg").is_ok_and(|message| message == "isdbgrid");
+        let has_transactions =
+            hello.contains_key("setName") || hello.get_str("msg").is_ok_and(|message| message == "isdbgrid");
         let mut rules = self.hooks.into_iter().map(|make| make(&linked)).collect::<Result<Vec<_>>>()?;
         rules.extend(patterns::rules(&linked));
-        let odm = Odm::start(Engine::new(linked.models, rules, patterns::layout, self.settings, has_transactions)?, database);
+        let odm =
+            Odm::start(Engine::new(linked.models, rules, patterns::layout, self.settings, has_transactions)?, database);
         if odm.engine().models.iter().any(|model| model.shape.versions.known().count() > 1) {
             odm.read_catalogue().await?;
         }
         // A reader without write access, or a task that keeps failing, must not keep a program from starting.
-        if has_transactions && !odm.engine().rules.is_empty() && let Err(error) = odm.finish_tasks().await {
+        if has_transactions
+            && !odm.engine().rules.is_empty()
+            && let Err(error) = odm.finish_tasks().await
+        {
             tracing::warn!(%error, "a follow-up task is still pending");
         }
         Ok(odm)

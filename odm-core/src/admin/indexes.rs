@@ -5,10 +5,19 @@ use crate::{
     schema::{index::Index, order},
 };
 
+type Pairs = Vec<(String, Bson)>;
+
 /// The keys, with those of a text index replaced by one marker, and its weights by field.
-fn keys_and_weights(keys: &Document, options: &Document) -> (Vec<(String, Bson)>, Vec<(String, Bson)>) {
+fn keys_and_weights(keys: &Document, options: &Document) -> (Pairs, Pairs) {
     let is_text = |key: &str, kind: &Bson| kind.as_str() == Some("text") || key == "_ftsx";
-    let mut keys: Vec<_> = keys.iter().map(|(key, kind)| if is_text(key, kind) { ("_fts".to_owned(), "text".into()) } else { (key.clone(), kind.clone()) }).collect();
+    let mut keys: Vec<_> = keys
+        .iter()
+        .map(
+            |(key, kind)| {
+                if is_text(key, kind) { ("_fts".to_owned(), "text".into()) } else { (key.clone(), kind.clone()) }
+            },
+        )
+        .collect();
     keys.dedup();
     let mut weights: Vec<_> = options.get_document("weights").ok().cloned().unwrap_or_default().into_iter().collect();
     weights.sort_by(|left, right| left.0.cmp(&right.0));
@@ -16,7 +25,8 @@ fn keys_and_weights(keys: &Document, options: &Document) -> (Vec<(String, Bson)>
 }
 
 fn same_pairs(left: &[(String, Bson)], right: &[(String, Bson)]) -> bool {
-    left.len() == right.len() && left.iter().zip(right).all(|(left, right)| left.0 == right.0 && order::same(&left.1, &right.1))
+    left.len() == right.len()
+        && left.iter().zip(right).all(|(left, right)| left.0 == right.0 && order::same(&left.1, &right.1))
 }
 
 fn same_option(left: Option<&Bson>, right: Option<&Bson>) -> bool {
@@ -32,8 +42,12 @@ impl Index {
         let collation = |options: &Document, part: &str| options.get_document("collation").ok()?.get(part).cloned();
         same_pairs(&own.0, &other.0)
             && same_pairs(&own.1, &other.1)
-            && ["unique", "sparse", "partialFilterExpression"].iter().all(|option| same_option(self.options.get(option), listed.get(option)))
-            && ["locale", "strength"].iter().all(|part| same_option(collation(&self.options, part).as_ref(), collation(listed, part).as_ref()))
+            && ["unique", "sparse", "partialFilterExpression"]
+                .iter()
+                .all(|option| same_option(self.options.get(option), listed.get(option)))
+            && ["locale", "strength"]
+                .iter()
+                .all(|part| same_option(collation(&self.options, part).as_ref(), collation(listed, part).as_ref()))
     }
 
     /// The expiry that the listed index should have, if it has another.

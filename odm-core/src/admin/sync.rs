@@ -50,7 +50,11 @@ enum Work {
     /// A command, then an update of the collection's entry in the catalogue.
     Command(Document, Option<Document>),
     Record(Document),
-    Backfill { model: usize, rules: Arc<[usize]>, digests: Vec<String> },
+    Backfill {
+        model: usize,
+        rules: Arc<[usize]>,
+        digests: Vec<String>,
+    },
 }
 
 /// Something that a sync found and did not change.
@@ -101,16 +105,27 @@ impl SyncAction {
     pub async fn plan(&self) -> Result<SyncPlan> {
         self.odm.refuse_in_transaction("sync")?;
         let (odm, mut plan) = (&self.odm, SyncPlan::default());
-        let listed: Vec<Document> = odm.database().run_cursor_command(doc! { "listCollections": 1 }).await?.try_collect().await?;
-        let options = |name: &str| listed.iter().find(|listed| listed.get_str("name").is_ok_and(|own| own == name))?.get_document("options").ok();
+        let listed: Vec<Document> =
+            odm.database().run_cursor_command(doc! { "listCollections": 1 }).await?.try_collect().await?;
+        let options = |name: &str| {
+            listed
+                .iter()
+                .find(|listed| listed.get_str("name").is_ok_and(|own| own == name))?
+                .get_document("options")
+                .ok()
+        };
         let mut catalogue = odm.read_catalogue().await?;
         let tasks = format!("{}{}", odm.site().prefix, tasks::COLLECTION);
-        if !self.indexes_only && options(&tasks).is_none() && odm.engine().plans.iter().any(|plan| plan.delete > Default::default()) {
+        if !self.indexes_only
+            && options(&tasks).is_none()
+            && odm.engine().plans.iter().any(|plan| plan.delete > Default::default())
+        {
             plan.push(&tasks, "create the collection", Work::Command(doc! { "create": &tasks }, None));
         }
         let mut backfills = SyncPlan::default();
         for model in &odm.engine().models {
-            let (entry, existing) = (catalogue.remove(&model.collection).unwrap_or_default(), options(odm.site().collection(model).name()));
+            let (entry, existing) =
+                (catalogue.remove(&model.collection).unwrap_or_default(), options(odm.site().collection(model).name()));
             if !self.indexes_only {
                 self.plan_validator(model, existing, &entry, &mut plan).await?;
                 self.plan_backfill(model, existing.is_some(), &entry, &mut backfills);
@@ -122,18 +137,32 @@ impl SyncAction {
         Ok(plan)
     }
 
-    async fn plan_validator(&self, model: &LinkedModel, existing: Option<&Document>, entry: &Entry, plan: &mut SyncPlan) -> Result<()> {
-        let (versions, wanted, collection) = (&model.shape.versions, model.shape.validation, self.odm.site().collection(model));
+    async fn plan_validator(
+        &self,
+        model: &LinkedModel,
+        existing: Option<&Document>,
+        entry: &Entry,
+        plan: &mut SyncPlan,
+    ) -> Result<()> {
+        let (versions, wanted, collection) =
+            (&model.shape.versions, model.shape.validation, self.odm.site().collection(model));
         let schema = validator::render_versions(model, versions.known().filter(|version| *version >= entry.oldest));
         let (own, newest) = (digest(&to_bytes(&schema)?), *versions.known().end());
         let was_superseded = entry.validators.contains(&own) && entry.validators.last() != Some(&own);
-        if existing.is_some() && !self.force && (entry.version > versions.current || entry.newest > newest || was_superseded) {
+        if existing.is_some()
+            && !self.force
+            && (entry.version > versions.current || entry.newest > newest || was_superseded)
+        {
             plan.notes.push(SyncNote::NewerSchema { collection: model.collection.clone() });
             return Ok(());
         }
-        let has = |key: &str, value: Bson, default: &str| existing.is_some_and(|options| order::same(options.get(key).unwrap_or(&default.into()), &value));
+        let has = |key: &str, value: Bson, default: &str| {
+            existing.is_some_and(|options| order::same(options.get(key).unwrap_or(&default.into()), &value))
+        };
         let is_installed = |level: &str| {
-            has("validator", schema.clone().into(), "") && has("validationLevel", level.into(), "strict") && has("validationAction", wanted.action.into(), "error")
+            has("validator", schema.clone().into(), "")
+                && has("validationLevel", level.into(), "strict")
+                && has("validationAction", wanted.action.into(), "error")
         };
         let mut level = wanted.level;
         if existing.is_some() && !is_installed(level) && (level, wanted.action) == ("strict", "error") {
@@ -143,12 +172,17 @@ impl SyncAction {
                 plan.notes.push(SyncNote::InvalidDocuments { collection: model.collection.clone(), count });
             }
         }
-        let mut record = doc! { if self.force { "$set" } else { "$max" }: { "version": versions.current, "newest": newest } };
+        let mut record =
+            doc! { if self.force { "$set" } else { "$max" }: { "version": versions.current, "newest": newest } };
         if entry.validators.last() != Some(&own) {
             record.insert("$push", doc! { "validators": { "$each": [own], "$slice": -100 } });
         }
         if !is_installed(level) {
-            let (verb, summary) = if existing.is_some() { ("collMod", "replace the validator") } else { ("create", "create the collection with its validator") };
+            let (verb, summary) = if existing.is_some() {
+                ("collMod", "replace the validator")
+            } else {
+                ("create", "create the collection with its validator")
+            };
             let command = doc! { verb: collection.name(), "validator": schema, "validationLevel": level, "validationAction": wanted.action };
             plan.push(&model.collection, summary, Work::Command(command, Some(record)));
         } else if record.len() > 1 {
@@ -159,35 +193,49 @@ impl SyncAction {
 
     async fn plan_indexes(&self, model: &LinkedModel, plan: &mut SyncPlan) -> Result<()> {
         let name = self.odm.site().collection(model).name();
-        let mut listed: Vec<Document> = match self.odm.database().run_cursor_command(doc! { "listIndexes": name }).await.map_err(Error::from) {
-            Err(error) if error.server_code() == Some(NAMESPACE_NOT_FOUND) => Vec::new(),
-            cursor => cursor?.try_collect().await?,
-        };
+        let mut listed: Vec<Document> =
+            match self.odm.database().run_cursor_command(doc! { "listIndexes": name }).await.map_err(Error::from) {
+                Err(error) if error.server_code() == Some(NAMESPACE_NOT_FOUND) => Vec::new(),
+                cursor => cursor?.try_collect().await?,
+            };
         let name_of = |index: &Document| index.get_str("name").unwrap_or_default().to_owned();
         let taken: Vec<_> = listed.iter().map(name_of).collect();
         for index in &model.indexes {
             if let Some(found) = listed.iter().position(|listed| index.means(listed)).map(|at| listed.remove(at)) {
                 if let Some(seconds) = index.new_expiry(&found) {
-                    let command = doc! { "collMod": name, "index": { "name": name_of(&found), "expireAfterSeconds": seconds } };
-                    plan.push(&model.collection, &format!("set the expiry of the index `{}`", name_of(&found)), Work::Command(command, None));
+                    let command =
+                        doc! { "collMod": name, "index": { "name": name_of(&found), "expireAfterSeconds": seconds } };
+                    plan.push(
+                        &model.collection,
+                        &format!("set the expiry of the index `{}`", name_of(&found)),
+                        Work::Command(command, None),
+                    );
                 }
                 continue;
             }
             // An index that means something else keeps its name, and its place.
-            let free = (1..).map(|n| if n == 1 { index.name.clone() } else { format!("{}_v{n}", index.name) }).find(|name| !taken.contains(name));
+            let free = (1..)
+                .map(|n| if n == 1 { index.name.clone() } else { format!("{}_v{n}", index.name) })
+                .find(|name| !taken.contains(name));
             let mut specification = doc! { "key": index.keys.clone(), "name": &free };
             specification.extend(index.options.clone());
             let command = doc! { "createIndexes": name, "indexes": [specification] };
-            plan.push(&model.collection, &format!("create the index `{}`", free.unwrap_or_default()), Work::Command(command, None));
+            plan.push(
+                &model.collection,
+                &format!("create the index `{}`", free.unwrap_or_default()),
+                Work::Command(command, None),
+            );
         }
         let undeclared = listed.iter().map(name_of).filter(|name| name != "_id_");
-        plan.notes.extend(undeclared.map(|name| SyncNote::UndeclaredIndex { collection: model.collection.clone(), name }));
+        plan.notes
+            .extend(undeclared.map(|name| SyncNote::UndeclaredIndex { collection: model.collection.clone(), name }));
         Ok(())
     }
 
     fn plan_backfill(&self, model: &LinkedModel, has_documents: bool, entry: &Entry, plan: &mut SyncPlan) {
         let derived = self.odm.engine().rules.iter().enumerate().filter_map(|(index, rule)| {
-            let (_, meaning) = rule.derives().filter(|(owner, meaning)| *owner == model.index && !meaning.is_empty())?;
+            let (_, meaning) =
+                rule.derives().filter(|(owner, meaning)| *owner == model.index && !meaning.is_empty())?;
             Some((index, rule.name(), digest(format!("{} {meaning}", rule.name()).as_bytes())))
         });
         let derived: Vec<_> = derived.collect();
@@ -195,10 +243,16 @@ impl SyncAction {
         let digests: Vec<_> = derived.iter().map(|(.., digest)| digest.clone()).collect();
         match (new.is_empty(), has_documents) {
             (true, _) => {}
-            (false, false) => plan.push(&model.collection, "record its rules", Work::Record(doc! { "$set": { "rules": digests } })),
+            (false, false) => {
+                plan.push(&model.collection, "record its rules", Work::Record(doc! { "$set": { "rules": digests } }))
+            }
             (false, true) => {
                 let names: Vec<_> = new.iter().map(|(_, name, _)| name.as_str()).collect();
-                let work = Work::Backfill { model: model.index, rules: new.iter().map(|(index, ..)| *index).collect(), digests };
+                let work = Work::Backfill {
+                    model: model.index,
+                    rules: new.iter().map(|(index, ..)| *index).collect(),
+                    digests,
+                };
                 plan.push(&model.collection, &format!("backfill {}", names.join(", ")), work);
             }
         }
@@ -226,12 +280,19 @@ impl SyncAction {
     }
 
     async fn command(&self, step: &SyncStep, command: &Document) -> Result<()> {
-        let run = async |command: Document| self.odm.database().run_command(command).await.map(drop).map_err(Error::from);
+        let run =
+            async |command: Document| self.odm.database().run_command(command).await.map(drop).map_err(Error::from);
         match run(command.clone()).await {
             // Another process, or a write, created the collection since the plan was made.
             Err(error) if error.server_code() == Some(NAMESPACE_EXISTS) && command.len() == 1 => Ok(()),
             Err(error) if error.server_code() == Some(NAMESPACE_EXISTS) => {
-                run(command.iter().map(|(key, value)| (if key == "create" { "collMod".to_owned() } else { key.clone() }, value.clone())).collect()).await
+                run(command
+                    .iter()
+                    .map(|(key, value)| {
+                        (if key == "create" { "collMod".to_owned() } else { key.clone() }, value.clone())
+                    })
+                    .collect())
+                .await
             }
             Err(error) if error.server_code() == Some(UNAUTHORIZED) => Err(Error::Usage(format!(
                 "the user's role may not {} of `{}`; `collMod` needs `dbAdmin`, and `sync().indexes_only()` needs only `readWrite`",

@@ -64,16 +64,24 @@ impl Report {
 
     fn add(&mut self, odm: &Odm, faults: Vec<Fault>, is_repair: bool) {
         for Fault { model, id, path, dangling, mended } in faults {
-            let (mended, kind) = (mended && is_repair, if dangling { FindingKind::Dangling } else { FindingKind::Stale });
+            let (mended, kind) =
+                (mended && is_repair, if dangling { FindingKind::Dangling } else { FindingKind::Stale });
             (self.faults, self.remaining) = (self.faults + 1, self.remaining + u64::from(!mended));
             if self.findings.len() < MAX_LISTED {
-                self.findings.push(Finding { collection: odm.engine().models[model].collection.clone(), id, path, kind, mended });
+                self.findings.push(Finding {
+                    collection: odm.engine().models[model].collection.clone(),
+                    id,
+                    path,
+                    kind,
+                    mended,
+                });
             }
         }
     }
 
     fn extend(&mut self, other: Report) {
-        (self.checked, self.faults, self.remaining) = (self.checked + other.checked, self.faults + other.faults, self.remaining + other.remaining);
+        (self.checked, self.faults, self.remaining) =
+            (self.checked + other.checked, self.faults + other.faults, self.remaining + other.remaining);
         self.findings.extend(other.findings.into_iter().take(MAX_LISTED - self.findings.len()));
     }
 }
@@ -118,7 +126,12 @@ impl Odm {
     }
 
     /// Looks without writing, and rebuilds under touch only the documents that looked wrong.
-    pub(super) async fn rebuild_model(&self, model: usize, rules: Option<Arc<[usize]>>, dangling: bool) -> Result<Report> {
+    pub(super) async fn rebuild_model(
+        &self,
+        model: usize,
+        rules: Option<Arc<[usize]>>,
+        dangling: bool,
+    ) -> Result<Report> {
         const STRETCH: usize = 10_000;
         let (odm, mut report, mut after) = (self.all_tenants(), Report::default(), Bson::MinKey);
         let target = Target::plain(&odm, model);
@@ -128,7 +141,8 @@ impl Odm {
             let Some(last) = ids.last().cloned() else { return Ok(report) };
             let looked = in_batches(target, ids, &job(true)).await?;
             let (faulty, unmendable): (Vec<_>, Vec<_>) = looked.faults.into_iter().partition(|fault| fault.mended);
-            let faulty: std::collections::BTreeMap<_, _> = faulty.into_iter().map(|fault| (crate::schema::order::Key::of(&fault.id), fault.id)).collect();
+            let faulty: std::collections::BTreeMap<_, _> =
+                faulty.into_iter().map(|fault| (crate::schema::order::Key::of(&fault.id), fault.id)).collect();
             let mut mended = in_batches(target, faulty.into_values().collect(), &job(false)).await?.faults;
             mended.retain(|fault| fault.mended);
             report.add(&odm, [mended, unmendable].concat(), true);

@@ -183,9 +183,7 @@ impl Sentinel {
     pub(crate) fn matches(self, raw: Raw<'_>) -> bool {
         match (self, raw.tag) {
             (Sentinel::Text(text), Tag::STRING) => raw.text() == Some(text),
-            (Sentinel::Number(number), Tag::INT32 | Tag::INT64 | Tag::DOUBLE) => {
-                raw.read::<Plain, i32>() == Ok(number)
-            }
+            (Sentinel::Number(number), Tag::INT32 | Tag::INT64 | Tag::DOUBLE) => raw.read::<Plain, i32>() == Ok(number),
             (Sentinel::Bool(flag), Tag::BOOL) => raw.read::<Plain, bool>() == Ok(flag),
             _ => false,
         }

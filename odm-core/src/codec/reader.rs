@@ -207,11 +207,7 @@ impl<'a> Reader<'a> {
 
     /// Reads a value that shares this reader's document, and moves past what it took in order.
     #[inline]
-    pub(crate) fn inline<F: Form<T>, T>(
-        &mut self,
-        shape: ShapeFn,
-        body: &[u8],
-    ) -> Result<T, CodecError> {
+    pub(crate) fn inline<F: Form<T>, T>(&mut self, shape: ShapeFn, body: &[u8]) -> Result<T, CodecError> {
         let here = Enclosing { shape, body };
         let mut inner = *self;
         inner.enclosing = inner.enclosing.or(Some(&here));
@@ -230,7 +226,7 @@ pub struct Items<'a> {
 impl Items<'_> {
     /// The next element, if there is one.
     #[inline]
-    pub fn next<F: Form<T>, T>(&mut self) -> Result<Option<T>, CodecError> {
+    pub fn next_item<F: Form<T>, T>(&mut self) -> Result<Option<T>, CodecError> {
         let Some((tag, _)) = self.body.header()? else {
             return Ok(None);
         };
@@ -241,8 +237,7 @@ impl Items<'_> {
 
     /// The next element of a tuple.
     pub fn required<F: Form<T>, T>(&mut self) -> Result<T, CodecError> {
-        self.next::<F, T>()?
-            .ok_or_else(|| CodecError::from(Problem::Missing).at(self.index))
+        self.next_item::<F, T>()?.ok_or_else(|| CodecError::from(Problem::Missing).at(self.index))
     }
 
     /// Checks that a tuple has no further elements.

@@ -24,12 +24,7 @@ pub(crate) const EMPTY: Raw<'static> = Raw { tag: Tag::DOCUMENT, bytes: &[5, 0, 
 
 /// Copies a document with the value at a dotted path replaced, added, or (for `None`) removed.
 /// Missing parents are created.
-pub(crate) fn put(
-    document: Raw<'_>,
-    path: &str,
-    value: Option<Raw<'_>>,
-    out: &mut Writer,
-) -> Result<Tag, CodecError> {
+pub(crate) fn put(document: Raw<'_>, path: &str, value: Option<Raw<'_>>, out: &mut Writer) -> Result<Tag, CodecError> {
     let (key, inner) = match path.split_once('.') {
         Some((key, inner)) => (key, Some(inner)),
         None => (path, None),
@@ -37,9 +32,7 @@ pub(crate) fn put(
     let write = |old: Option<Raw<'_>>, out: &mut Writer| match (inner, old, value) {
         (None, _, Some(value)) => out.entry(key, |out| out.raw(value)),
         (None, _, None) | (Some(_), None, None) => Ok(()),
-        (Some(inner), Some(old), _) if old.tag == Tag::DOCUMENT => {
-            out.entry(key, |out| put(old, inner, value, out))
-        }
+        (Some(inner), Some(old), _) if old.tag == Tag::DOCUMENT => out.entry(key, |out| put(old, inner, value, out)),
         (Some(_), Some(old), None) => out.entry(key, |out| out.raw(old)),
         (Some(_), Some(old), Some(_)) if old.tag != Tag::NULL => {
             Err(CodecError::wrong_type("a document", old.tag).at(key))

@@ -14,12 +14,7 @@ pub struct Variant<'a> {
 impl<'a> Variant<'a> {
     /// Reads the tag. `index_of` maps a stored name to its variant.
     #[inline(always)]
-    pub fn open(
-        tag: Tag,
-        input: &mut Reader<'a>,
-        tagging: Tagging,
-        index_of: SlotFn,
-    ) -> Result<Self, CodecError> {
+    pub fn open(tag: Tag, input: &mut Reader<'a>, tagging: Tagging, index_of: SlotFn) -> Result<Self, CodecError> {
         match tagging {
             Tagging::External if tag == Tag::STRING => {
                 let index = index_of(input.text_bytes(tag)?);

@@ -172,12 +172,7 @@ impl Writer {
     /// Appends the fields of `value` to the document opened at `document`, whose shape is `owner`.
     #[doc(hidden)]
     #[inline]
-    pub fn flattened<F: Form<T>, T>(
-        &mut self,
-        document: usize,
-        owner: ShapeFn,
-        value: &T,
-    ) -> Result<(), CodecError> {
+    pub fn flattened<F: Form<T>, T>(&mut self, document: usize, owner: ShapeFn, value: &T) -> Result<(), CodecError> {
         let start = self.bytes.len();
         self.depth -= 1;
         let written = F::write(value, self);

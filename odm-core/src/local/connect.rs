@@ -14,11 +14,7 @@ pub(super) async fn connect(uri: &str, app_name: &str) -> Result<Client, Error> 
     options.server_selection_timeout.get_or_insert(PATIENCE);
     options.app_name = Some(app_name.to_owned());
     let client = Client::with_options(options).map_err(|_| Error::InvalidUri)?;
-    match client
-        .database("admin")
-        .run_command(doc! { "ping": 1 })
-        .await
-    {
+    match client.database("admin").run_command(doc! { "ping": 1 }).await {
         Ok(_) => Ok(client),
         Err(error) => Err(unreachable(error.kind)),
     }
@@ -48,8 +44,5 @@ fn has_stray_at_sign(uri: &str) -> bool {
 }
 
 fn unreachable(reason: impl ToString) -> Error {
-    Error::Unreachable {
-        reason: reason.to_string(),
-        from_environment: shared::is_from_environment(),
-    }
+    Error::Unreachable { reason: reason.to_string(), from_environment: shared::is_from_environment() }
 }

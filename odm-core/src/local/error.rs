@@ -70,10 +70,7 @@ pub enum Error {
 
 impl Error {
     pub(super) fn io(action: &'static str) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io {
-            action,
-            cause: Arc::new(cause),
-        }
+        move |cause| Self::Io { action, cause: Arc::new(cause) }
     }
 }
 

@@ -11,9 +11,7 @@ use mongodb::Database;
 use super::{Scratch, shared, worker};
 
 /// What a test may return.
-#[diagnostic::on_unimplemented(
-    message = "a test must return `()` or a `Result` whose error is `Debug`, not `{Self}`"
-)]
+#[diagnostic::on_unimplemented(message = "a test must return `()` or a `Result` whose error is `Debug`, not `{Self}`")]
 pub trait TestOutcome {
     /// Whether the test passed.
     fn is_success(&self) -> bool;
@@ -55,9 +53,7 @@ where
     let database = scratch.database().clone();
     let client = database.client().clone();
     // Called inside the runtime, since it may spawn before it returns its future.
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-        runtime.block_on(async { body(database).await })
-    }));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(async { body(database).await })));
 
     if outcome.as_ref().is_ok_and(T::is_success) {
         if let Err(error) = runtime.block_on(scratch.drop_database()) {

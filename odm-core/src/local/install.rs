@@ -9,9 +9,7 @@ use std::{
 };
 
 use rattler::{install::Installer, package_cache::PackageCache};
-use rattler_conda_types::{
-    Channel, ChannelConfig, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
-};
+use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
 use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo::Solver};
 use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
@@ -31,15 +29,12 @@ type Fallible<T> = Result<T, Box<dyn StdError>>;
 
 /// Returns the installed `mongod`. Blocks, so it belongs on a worker thread.
 pub(super) fn install() -> Result<PathBuf, Error> {
-    install_once().map_err(|error| Error::Install {
-        reason: with_causes(&*error),
-    })
+    install_once().map_err(|error| Error::Install { reason: with_causes(&*error) })
 }
 
 fn install_once() -> Fallible<PathBuf> {
     let cache = Cache::of_user().ok_or("this user has no cache directory")?;
-    let _lock = lock(&cache.root)
-        .map_err(|error| format!("cannot write to {}: {error}", cache.root.display()))?;
+    let _lock = lock(&cache.root).map_err(|error| format!("cannot write to {}: {error}", cache.root.display()))?;
     if let Some(program) = cache.mongod() {
         return Ok(program);
     }
@@ -101,11 +96,7 @@ async fn create_environment(prefix: &Path, downloads: &Path) -> Fallible<()> {
 }
 
 /// The pinned package and the libraries it needs on this machine.
-async fn resolve(
-    client: &reqwest::Client,
-    platform: Subdir,
-    downloads: &Path,
-) -> Fallible<Vec<RepoDataRecord>> {
+async fn resolve(client: &reqwest::Client, platform: Subdir, downloads: &Path) -> Fallible<Vec<RepoDataRecord>> {
     let spec = MatchSpec::from_str(&format!("mongodb =={VERSION}"), ParseStrictness::Strict)?;
     let config = ChannelConfig::default_with_root_dir(downloads.to_owned());
     let channel = Channel::from_str(CHANNEL, &config)?;
@@ -135,9 +126,8 @@ fn remove_if_present(directory: &Path) -> io::Result<()> {
 }
 
 fn with_causes(error: &(dyn StdError + 'static)) -> String {
-    let mut messages: Vec<_> = iter::successors(Some(error), |&error| error.source())
-        .map(ToString::to_string)
-        .collect();
+    let mut messages: Vec<_> =
+        iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
     messages.dedup();
     messages.join(": ")
 }

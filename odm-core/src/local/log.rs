@@ -10,11 +10,7 @@ pub(super) fn is_listening(log: &str) -> bool {
 
 /// The first errors, since later ones follow from them, or else the last lines.
 pub(super) fn cause(log: &str) -> String {
-    let lines: Vec<_> = log
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .map(Line::parse)
-        .collect();
+    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).map(Line::parse).collect();
     let mut shown: Vec<_> = lines.iter().filter(|line| line.is_error).collect();
     shown.truncate(LINES_SHOWN);
     if shown.is_empty() {
@@ -37,10 +33,7 @@ impl Line {
         let entry: Value = serde_json::from_str(line).unwrap_or_default();
         let Some(message) = entry["msg"].as_str().map(str::trim) else {
             // Plain text is a complaint from the loader or the option parser.
-            return Self {
-                text: line.to_owned(),
-                is_error: true,
-            };
+            return Self { text: line.to_owned(), is_error: true };
         };
         Self {
             text: match entry.get("attr") {

@@ -25,12 +25,10 @@ pub(super) struct Process {
 
 impl Process {
     pub fn spawn(program: &Path, arguments: &[String]) -> Result<Self, Error> {
-        let directory = TempDir::with_prefix("odm-mongod-")
-            .map_err(Error::io("create a temporary directory for mongod"))?;
-        Self::spawn_in(directory, program, arguments).map_err(|error| Error::Start {
-            program: program.to_owned(),
-            reason: error.to_string(),
-        })
+        let directory =
+            TempDir::with_prefix("odm-mongod-").map_err(Error::io("create a temporary directory for mongod"))?;
+        Self::spawn_in(directory, program, arguments)
+            .map_err(|error| Error::Start { program: program.to_owned(), reason: error.to_string() })
     }
 
     fn spawn_in(directory: TempDir, program: &Path, arguments: &[String]) -> io::Result<Self> {
@@ -45,13 +43,8 @@ impl Process {
         #[cfg(not(unix))]
         command.stdout(log.try_clone()?);
 
-        let child = command
-            .arg("--dbpath")
-            .arg(directory.path())
-            .args(arguments)
-            .stdin(Stdio::null())
-            .stderr(log)
-            .spawn()?;
+        let child =
+            command.arg("--dbpath").arg(directory.path()).args(arguments).stdin(Stdio::null()).stderr(log).spawn()?;
         Ok(Self {
             child,
             directory,

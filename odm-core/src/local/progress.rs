@@ -21,20 +21,14 @@ pub(super) fn spinner(step: &'static str) -> ProgressBar {
         say(step);
         return ProgressBar::hidden();
     }
-    let spinner = ProgressBar::new_spinner()
-        .with_message(step)
-        .with_finish(ProgressFinish::AndClear);
+    let spinner = ProgressBar::new_spinner().with_message(step).with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
 
 pub(super) fn follow(installer: &mut Installer, packages: &[RepoDataRecord]) {
     let sizes = packages.iter().filter_map(|p| p.package_record.size);
-    say(format_args!(
-        "Downloading {} packages ({})",
-        packages.len(),
-        HumanBytes(sizes.sum())
-    ));
+    say(format_args!("Downloading {} packages ({})", packages.len(), HumanBytes(sizes.sum())));
     if can_draw() {
         installer.set_reporter(IndicatifReporter::builder().clear_when_done(true).finish());
     }

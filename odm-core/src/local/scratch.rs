@@ -37,9 +37,7 @@ impl Scratch {
     pub async fn new(label: &str) -> Result<Self, Error> {
         let name = unique_name(label);
         let client = connect(&uri().await?, &name).await?;
-        Ok(Self {
-            database: client.database(&name),
-        })
+        Ok(Self { database: client.database(&name) })
     }
 
     /// The database.
@@ -64,19 +62,13 @@ impl Scratch {
 // The driver's own form lists the client's options.
 impl fmt::Debug for Scratch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Scratch")
-            .field(&self.database.name())
-            .finish()
+        f.debug_tuple("Scratch").field(&self.database.name()).finish()
     }
 }
 
 fn unique_name(label: &str) -> String {
     // The end of a test's path says the most about it.
     let excess = label.chars().count().saturating_sub(LABEL_LIMIT);
-    let label: String = label
-        .chars()
-        .skip(excess)
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
-        .collect();
+    let label: String = label.chars().skip(excess).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     format!("test_{label}_{}", ObjectId::new().to_hex())
 }

@@ -49,17 +49,12 @@ impl Server {
     }
 
     pub(super) fn new(uri: String, process: Process) -> Self {
-        Self {
-            uri,
-            _process: process,
-        }
+        Self { uri, _process: process }
     }
 }
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server")
-            .field("uri", &self.uri)
-            .finish_non_exhaustive()
+        f.debug_struct("Server").field("uri", &self.uri).finish_non_exhaustive()
     }
 }

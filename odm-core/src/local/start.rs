@@ -104,13 +104,10 @@ fn arguments(topology: Topology, address: SocketAddr) -> Vec<String> {
 }
 
 async fn initiate(address: SocketAddr) -> mongodb::error::Result<()> {
-    let client =
-        Client::with_uri_str(format!("mongodb://{address}/?directConnection=true")).await?;
+    let client = Client::with_uri_str(format!("mongodb://{address}/?directConnection=true")).await?;
     let admin = client.database("admin");
     let config = doc! { "_id": SET_NAME, "members": [{ "_id": 0, "host": address.to_string() }] };
-    admin
-        .run_command(doc! { "replSetInitiate": config })
-        .await?;
+    admin.run_command(doc! { "replSetInitiate": config }).await?;
     loop {
         let hello = admin.run_command(doc! { "hello": 1 }).await?;
         if matches!(hello.get_bool("isWritablePrimary"), Ok(true)) {
@@ -121,8 +118,5 @@ async fn initiate(address: SocketAddr) -> mongodb::error::Result<()> {
 }
 
 fn failure(program: &Path, process: &Process, what: &str) -> Error {
-    Error::Start {
-        program: program.to_owned(),
-        reason: format!("{what}; {}", log::cause(&process.log())),
-    }
+    Error::Start { program: program.to_owned(), reason: format!("{what}; {}", log::cause(&process.log())) }
 }

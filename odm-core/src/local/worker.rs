@@ -18,16 +18,9 @@ pub(super) async fn run<T: Send + 'static>(
         .name("odm-local".into())
         .spawn(move || drop(sender.send(job())))
         .map_err(Error::io("start a thread"))?;
-    receiver
-        .await
-        .map_err(|_| io::Error::other("its thread panicked"))
-        .map_err(Error::io("start the server"))?
+    receiver.await.map_err(|_| io::Error::other("its thread panicked")).map_err(Error::io("start the server"))?
 }
 
 pub(super) fn runtime() -> Result<Runtime, Error> {
-    Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .map_err(Error::io("start an async runtime"))
+    Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::io("start an async runtime"))
 }

@@ -60,7 +60,8 @@ impl FloatSum {
             (sum, lost) = (next, part - (next - sum));
         }
         // What was lost may be exactly half a unit, and then the smaller parts break the tie.
-        let tips = parts.next().is_some_and(|part| (*part < 0.0) == (lost < 0.0)) && (sum + 2.0 * lost) - sum == 2.0 * lost;
+        let tips =
+            parts.next().is_some_and(|part| (*part < 0.0) == (lost < 0.0)) && (sum + 2.0 * lost) - sum == 2.0 * lost;
         if tips { sum + 2.0 * lost } else { sum }
     }
 

@@ -47,7 +47,12 @@ pub(super) trait Summary: Send + Sync {
     fn adjust(&self, work: &mut Work, parent: EntryId, shift: &Shift) -> Result<bool>;
 
     /// Stores the summaries that the children give, and returns the parents that held another.
-    fn recompute<'a>(&'a self, family: &'a Family, work: &'a mut Work, parents: &'a [(EntryId, Link)]) -> BoxFuture<'a, Result<Vec<EntryId>>>;
+    fn recompute<'a>(
+        &'a self,
+        family: &'a Family,
+        work: &'a mut Work,
+        parents: &'a [(EntryId, Link)],
+    ) -> BoxFuture<'a, Result<Vec<EntryId>>>;
 }
 
 /// The two sides of the relation, and which children count.
@@ -65,13 +70,31 @@ impl Family {
     }
 
     /// The query for the children of `links` that count.
-    pub fn query<'a>(&self, links: impl IntoIterator<Item = &'a Link>, sort: &[(Path, bool)], limit: Option<usize>) -> Query {
-        let sort = sort.iter().map(|(path, descending)| SortKey::Field { path: path.clone(), descending: *descending }).collect();
-        Query { sort, limit: limit.map(|limit| limit as u64), ..Query::new(self.children.having(links).and(self.counts.clone())) }
+    pub fn query<'a>(
+        &self,
+        links: impl IntoIterator<Item = &'a Link>,
+        sort: &[(Path, bool)],
+        limit: Option<usize>,
+    ) -> Query {
+        let sort = sort
+            .iter()
+            .map(|(path, descending)| SortKey::Field { path: path.clone(), descending: *descending })
+            .collect();
+        Query {
+            sort,
+            limit: limit.map(|limit| limit as u64),
+            ..Query::new(self.children.having(links).and(self.counts.clone()))
+        }
     }
 
     /// Streams the children of a query, with only the fields on the way to `inputs`.
-    pub async fn each_child(&self, work: &Work, mut query: Query, inputs: Vec<&Path>, mut visit: impl FnMut(&Bson) -> Result<()> + Send) -> Result<()> {
+    pub async fn each_child(
+        &self,
+        work: &Work,
+        mut query: Query,
+        inputs: Vec<&Path>,
+        mut visit: impl FnMut(&Bson) -> Result<()> + Send,
+    ) -> Result<()> {
         let paths = inputs.into_iter().chain([&self.children.keys]).chain(&self.children.tenant);
         query.projection = Some(paths.flat_map(Path::top_keys).map(|key| (key, None)).collect());
         let target = work.target(self.children.model);
@@ -125,13 +148,23 @@ impl<S: Summary> Summarised<S> {
     fn shifts(&self, deltas: &[Delta]) -> BTreeMap<Key, (Link, Shift)> {
         let mut shifts: BTreeMap<Key, (Link, Shift)> = BTreeMap::new();
         for delta in deltas.iter().filter(|delta| self.watched.iter().any(|path| delta.changes(path))) {
-            let given = |image: Option<&Bson>| image.filter(|image| self.family.counts.holds(image)).map(|image| self.summary.contributions(&self.family, image));
-            let (old, new) = (given(delta.before.as_deref()).unwrap_or_default(), given(delta.after.as_deref()).unwrap_or_default());
+            let given = |image: Option<&Bson>| {
+                image
+                    .filter(|image| self.family.counts.holds(image))
+                    .map(|image| self.summary.contributions(&self.family, image))
+            };
+            let (old, new) =
+                (given(delta.before.as_deref()).unwrap_or_default(), given(delta.after.as_deref()).unwrap_or_default());
             let mut pairs = crate::schema::merge::Pairs::new(old.len(), new.len());
             pairs.by(&old, &new, |(link, value)| Some(Key::of(&vec![link.to_bson(), value.clone()].into())));
             let kept: HashSet<_> = pairs.partners.iter().flatten().copied().collect();
-            let removed = old.into_iter().enumerate().filter(|(at, _)| !kept.contains(at)).map(|(_, given)| (given, false));
-            let added = new.into_iter().zip(&pairs.partners).filter(|(_, partner)| partner.is_none()).map(|(given, _)| (given, true));
+            let removed =
+                old.into_iter().enumerate().filter(|(at, _)| !kept.contains(at)).map(|(_, given)| (given, false));
+            let added = new
+                .into_iter()
+                .zip(&pairs.partners)
+                .filter(|(_, partner)| partner.is_none())
+                .map(|(given, _)| (given, true));
             for ((link, value), is_added) in removed.chain(added) {
                 let (_, shift) = shifts.entry(link.identity()).or_insert((link, Shift::default()));
                 if is_added { &mut shift.added } else { &mut shift.removed }.push(value);
@@ -150,14 +183,31 @@ impl<S: Summary> Rule for Summarised<S> {
         let all = Need::Transaction;
         let new_key = if self.may_inherit() { all } else { Need::Document };
         vec![
-            Watch { model: self.declared.by.child, insert: all, delete: all, update: all, paths: super::prefixes(&self.watched), writes: Vec::new() },
-            Watch { model: self.declared.parent, insert: new_key, update: new_key, paths: super::prefixes([&self.declared.by.key]), ..Watch::default() },
+            Watch {
+                model: self.declared.by.child,
+                insert: all,
+                delete: all,
+                update: all,
+                paths: super::prefixes(&self.watched),
+                writes: Vec::new(),
+            },
+            Watch {
+                model: self.declared.parent,
+                insert: new_key,
+                update: new_key,
+                paths: super::prefixes([&self.declared.by.key]),
+                ..Watch::default()
+            },
         ]
     }
 
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
         Box::pin(async move {
-            let has_new_key = |entry: &EntryId| model == self.declared.parent && work.after(*entry).is_some() && work.delta(*entry).changes(&self.declared.by.key);
+            let has_new_key = |entry: &EntryId| {
+                model == self.declared.parent
+                    && work.after(*entry).is_some()
+                    && work.delta(*entry).changes(&self.declared.by.key)
+            };
             let fresh: Vec<_> = batch.iter().copied().filter(has_new_key).collect();
             match self.may_inherit() {
                 true => self.recompute(work, &fresh).await.map(drop),
@@ -182,13 +232,19 @@ impl<S: Summary> Rule for Summarised<S> {
 
     fn derives(&self) -> Option<(usize, String)> {
         let when = Match::of(&self.family.counts).map(Match::render).unwrap_or_default();
-        Some((self.declared.parent, format!("{} by {} when {when}", self.summary.describe(), self.declared.by.field.dotted())))
+        Some((
+            self.declared.parent,
+            format!("{} by {} when {when}", self.summary.describe(), self.declared.by.field.dotted()),
+        ))
     }
 
     fn rebuild<'a>(&'a self, work: &'a mut Work, entries: &'a [EntryId], _: Rebuild<'a>) -> Done<'a> {
         Box::pin(async move {
             work.touch_entries(self.declared.parent, entries).await?;
-            self.recompute(work, entries).await?.into_iter().for_each(|parent| work.report(parent, &self.declared.field, false, true));
+            self.recompute(work, entries)
+                .await?
+                .into_iter()
+                .for_each(|parent| work.report(parent, &self.declared.field, false, true));
             Ok(())
         })
     }

@@ -37,7 +37,14 @@ impl Reference {
             inherited: None,
             path,
         };
-        relation.field.parent().expand(image).into_iter().filter(|path| path.value(image).is_some()).map(holder).collect()
+        relation
+            .field
+            .parent()
+            .expand(image)
+            .into_iter()
+            .filter(|path| path.value(image).is_some())
+            .map(holder)
+            .collect()
     }
 
     /// The holders of the new image, each matched to a stored one by its id and occurrence, so that old lines keep their price.
@@ -45,10 +52,17 @@ impl Reference {
         if self.relation.copies.is_empty() {
             return Vec::new();
         }
-        let [old, mut new] = [&delta.before, &delta.after].map(|image| image.as_deref().map(|image| self.holders_in(image)).unwrap_or_default());
+        let [old, mut new] = [&delta.before, &delta.after]
+            .map(|image| image.as_deref().map(|image| self.holders_in(image)).unwrap_or_default());
         let id = |holder: &Holder| holder.link.as_ref().map_or(Bson::Null, Link::to_bson);
         let id_and_frozen = |holder: &Holder| {
-            let frozen = self.relation.copies.iter().zip(&holder.copies).filter(|(copy, _)| copy.frozen).map(|(_, value)| value.clone());
+            let frozen = self
+                .relation
+                .copies
+                .iter()
+                .zip(&holder.copies)
+                .filter(|(copy, _)| copy.frozen)
+                .map(|(_, value)| value.clone());
             Some(Key::of(&frozen.chain([id(holder)]).collect()))
         };
         let mut pairs = Pairs::new(old.len(), new.len());
@@ -60,7 +74,13 @@ impl Reference {
         new
     }
 
-    pub(super) fn fill_copies(&self, work: &mut Work, entry: EntryId, holders: Vec<Holder>, targets: &HashMap<Key, EntryId>) -> Result<()> {
+    pub(super) fn fill_copies(
+        &self,
+        work: &mut Work,
+        entry: EntryId,
+        holders: Vec<Holder>,
+        targets: &HashMap<Key, EntryId>,
+    ) -> Result<()> {
         let origin = work.origin(entry);
         for holder in holders {
             let source = holder.source().and_then(|link| work.delta(*targets.get(&link.identity())?).after);
@@ -87,7 +107,8 @@ impl Reference {
         let Some(source) = work.delta(target).after else { return Ok(()) };
         for copy in &self.relation.copies {
             let (path, value) = (slot.parent().join(Step::Field(copy.field)), copy.source.natural(&source));
-            let is_unmade = !path.shape().is_optional() && work.after(entry).is_some_and(|image| path.value(image).is_none());
+            let is_unmade =
+                !path.shape().is_optional() && work.after(entry).is_some_and(|image| path.value(image).is_none());
             let has_value = value != Bson::Null || path.shape().is_optional();
             if (!copy.frozen || is_unmade) && has_value && work.set(entry, &path, &value)? {
                 work.report(entry, &path, false, true);

@@ -29,15 +29,17 @@ impl Computed {
         let mut results = Vec::new();
         for field in self.function.field.expand(&image) {
             let holder = field.parent();
-            let argument = |input: &&'static crate::schema::FieldShape| match holder.join(Step::Field(input)).value(&image) {
-                Some(value) => Some(value.into_owned()),
-                // A derived input that was never built is for a rebuild to make first.
-                None => (!input.is_derived() || input.may_be_missing()).then_some(Bson::Null),
-            };
+            let argument =
+                |input: &&'static crate::schema::FieldShape| match holder.join(Step::Field(input)).value(&image) {
+                    Some(value) => Some(value.into_owned()),
+                    // A derived input that was never built is for a rebuild to make first.
+                    None => (!input.is_derived() || input.may_be_missing()).then_some(Bson::Null),
+                };
             let arguments: Option<Vec<_>> = self.function.inputs.iter().map(argument).collect();
             if let Some(arguments) = arguments.filter(|_| holder.value(&image).is_some()) {
                 let value = (self.function.declared.call)(&arguments);
-                let value = value.map_err(|failure| Error::Computed { path: field.to_string(), reason: failure.to_string() })?;
+                let value = value
+                    .map_err(|failure| Error::Computed { path: field.to_string(), reason: failure.to_string() })?;
                 results.push((field.shape().natural(&value), field));
             }
         }
@@ -58,7 +60,14 @@ impl Rule for Computed {
     fn watches(&self) -> Vec<Watch> {
         let writes = super::prefixes([&self.function.field]);
         let paths = [super::prefixes(&self.inputs), writes.clone()].concat();
-        vec![Watch { model: self.function.model, insert: Need::Document, update: Need::Document, paths, writes, ..Watch::default() }]
+        vec![Watch {
+            model: self.function.model,
+            insert: Need::Document,
+            update: Need::Document,
+            paths,
+            writes,
+            ..Watch::default()
+        }]
     }
 
     fn prepare<'a>(&'a self, work: &'a mut Work, _: usize, batch: &'a [EntryId]) -> Done<'a> {

@@ -17,7 +17,8 @@ pub(super) struct KeepLast {
 
 impl KeepLast {
     pub fn of(model: &LinkedModel) -> Option<Self> {
-        let lists: Vec<_> = model.declared.iter().filter_map(|path| Some((path.clone(), path.field()?.keep_last()?))).collect();
+        let lists: Vec<_> =
+            model.declared.iter().filter_map(|path| Some((path.clone(), path.field()?.keep_last()?))).collect();
         (!lists.is_empty()).then_some(Self { model: model.index, lists })
     }
 }
@@ -33,7 +34,9 @@ impl Rule for KeepLast {
 
     fn prepare<'a>(&'a self, work: &'a mut Work, _: usize, batch: &'a [EntryId]) -> Done<'a> {
         let mut cut = || {
-            for (entry, (lists, kept)) in batch.iter().flat_map(|entry| self.lists.iter().map(move |list| (*entry, list))) {
+            for (entry, (lists, kept)) in
+                batch.iter().flat_map(|entry| self.lists.iter().map(move |list| (*entry, list)))
+            {
                 let changed = work.delta(entry).changes(lists);
                 let Some(image) = work.edit(entry).filter(|_| changed) else { continue };
                 for list in lists.expand(image) {

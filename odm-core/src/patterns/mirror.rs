@@ -23,10 +23,16 @@ impl Reference {
         let mut changes = Vec::new();
         // A delete is for the other side's `on_delete` rule.
         for delta in deltas.iter().filter(|delta| delta.after.is_some() && delta.changes(&self.relation.field)) {
-            let [old, new] = [&delta.before, &delta.after].map(|image| image.as_deref().map(|image| self.children.of(image)).unwrap_or_default());
+            let [old, new] = [&delta.before, &delta.after]
+                .map(|image| image.as_deref().map(|image| self.children.of(image)).unwrap_or_default());
             for (links, others, is_added) in [(&new, &old, true), (&old, &new, false)] {
                 let others: HashSet<_> = others.iter().map(|link| link.identity()).collect();
-                changes.extend(links.iter().filter(|link| !others.contains(&link.identity())).map(|link| (link.clone(), delta.entry, is_added)));
+                changes.extend(
+                    links
+                        .iter()
+                        .filter(|link| !others.contains(&link.identity()))
+                        .map(|link| (link.clone(), delta.entry, is_added)),
+                );
             }
         }
         let links: Vec<_> = changes.iter().map(|(link, ..)| link.clone()).collect();
@@ -50,11 +56,20 @@ impl Reference {
     }
 
     /// Puts `member`'s id into, or takes it out of, `target`'s list. Says whether that changed the list.
-    fn set_listed(&self, work: &mut Work, list: &Path, target: EntryId, member: EntryId, is_listed: bool) -> Result<bool> {
+    fn set_listed(
+        &self,
+        work: &mut Work,
+        list: &Path,
+        target: EntryId,
+        member: EntryId,
+        is_listed: bool,
+    ) -> Result<bool> {
         let Shape::List { item, .. } = list.shape() else { return Ok(false) };
         let id = item().stored(&work.engine.models[self.relation.child].id.shape().natural(work.id(member)));
         let is_id = Condition::equals(&Path::root(item), id.clone());
-        let holds = |image: &Bson| list.value(image).is_some_and(|ids| ids.as_array().is_some_and(|ids| ids.iter().any(|id| is_id.holds(id))));
+        let holds = |image: &Bson| {
+            list.value(image).is_some_and(|ids| ids.as_array().is_some_and(|ids| ids.iter().any(|id| is_id.holds(id))))
+        };
         if work.after(target).is_none_or(|image| holds(image) == is_listed) {
             return Ok(false);
         }

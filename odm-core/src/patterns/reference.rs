@@ -48,8 +48,14 @@ fn cascade_meets_restrict(from: usize, linked: &Linked) -> bool {
     while let Some(&model) = reached.get(at) {
         for derivation in &linked.derivations {
             match derivation {
-                Derivation::Relation(next) if next.target == model && next.on_delete == OnDelete::Restrict => return true,
-                Derivation::Relation(next) if next.target == model && next.on_delete == OnDelete::Cascade && !reached.contains(&next.child) => {
+                Derivation::Relation(next) if next.target == model && next.on_delete == OnDelete::Restrict => {
+                    return true;
+                }
+                Derivation::Relation(next)
+                    if next.target == model
+                        && next.on_delete == OnDelete::Cascade
+                        && !reached.contains(&next.child) =>
+                {
                     reached.push(next.child);
                 }
                 _ => {}
@@ -90,7 +96,8 @@ impl Reference {
         for entry in batch {
             let delta = work.delta(*entry);
             let Some(after) = &delta.after else { continue };
-            let restores = delta.before.as_ref().is_some_and(|before| child.is_deleted(before) && !child.is_deleted(after));
+            let restores =
+                delta.before.as_ref().is_some_and(|before| child.is_deleted(before) && !child.is_deleted(after));
             let rechecks = restores && self.relation.on_delete != OnDelete::Keep;
             if !rechecks && !self.own_paths().any(|path| delta.changes(&path)) {
                 continue;
@@ -107,10 +114,19 @@ impl Reference {
         let links: Vec<_> = needed.iter().map(|(link, _)| link.clone()).collect();
         let found = work.resolve(&self.targets, &links, self.relies_on_target()).await?;
         // A child without a tenant of its own is still written through some tenant's handle.
-        let scope = if self.targets.tenant.is_none() && !links.is_empty() { work.target(target.index).tenant()?.cloned() } else { None };
+        let scope = if self.targets.tenant.is_none() && !links.is_empty() {
+            work.target(target.index).tenant()?.cloned()
+        } else {
+            None
+        };
         for (link, may_dangle) in needed {
             let image = found.get(&link.identity()).and_then(|entry| work.after(*entry));
-            let in_scope = |image: &Bson| scope.iter().zip(target.role(Role::Tenant)).all(|(scope, path)| crate::schema::order::same(&path.natural(image), scope));
+            let in_scope = |image: &Bson| {
+                scope
+                    .iter()
+                    .zip(target.role(Role::Tenant))
+                    .all(|(scope, path)| crate::schema::order::same(&path.natural(image), scope))
+            };
             if !image.map_or(may_dangle, |image| in_scope(image) && (may_dangle || !target.is_deleted(image))) {
                 let (collection, path) = (child.collection.clone(), self.relation.field.dotted());
                 return Err(Error::MissingReference { collection, path, target: target.collection.clone() });
@@ -120,20 +136,29 @@ impl Reference {
     }
 
     fn own_paths(&self) -> impl Iterator<Item = Path> {
-        [self.relation.field.clone()].into_iter().chain(self.relation.copies.iter().map(|copy| self.relation.copy_path(copy)))
+        [self.relation.field.clone()]
+            .into_iter()
+            .chain(self.relation.copies.iter().map(|copy| self.relation.copy_path(copy)))
     }
 
     async fn refuse_reused_keys(&self, work: &Work, batch: &[EntryId]) -> Result<()> {
-        let inserted = batch.iter().filter(|entry| work.before(**entry).is_none()).filter_map(|entry| work.after(*entry));
+        let inserted =
+            batch.iter().filter(|entry| work.before(**entry).is_none()).filter_map(|entry| work.after(*entry));
         let links: Vec<_> = inserted.flat_map(|image| self.targets.of(image)).collect();
-        if !links.is_empty() && let Some(link) = work.pending_delete(self.relation.target, self.name(), &links).await? {
-            return Err(Error::DeletePending { collection: work.engine.models[self.relation.target].collection.clone(), id: show_id(Some(&link.key)) });
+        if !links.is_empty()
+            && let Some(link) = work.pending_delete(self.relation.target, self.name(), &links).await?
+        {
+            return Err(Error::DeletePending {
+                collection: work.engine.models[self.relation.target].collection.clone(),
+                id: show_id(Some(&link.key)),
+            });
         }
         Ok(())
     }
 
     fn is_softly_deleted(&self, delta: &Delta) -> bool {
-        let is_deleted = |image: &Option<std::sync::Arc<Bson>>| Some(self.deleted_at.1.as_ref()?.value(image.as_deref()?).is_some());
+        let is_deleted =
+            |image: &Option<std::sync::Arc<Bson>>| Some(self.deleted_at.1.as_ref()?.value(image.as_deref()?).is_some());
         is_deleted(&delta.before) == Some(false) && is_deleted(&delta.after) == Some(true)
     }
 
@@ -143,29 +168,52 @@ impl Reference {
         let (mut deleted, mut changed) = (Vec::new(), Vec::new());
         for delta in deltas {
             // Children can be there before their target: kept from a deleted one, or inserted along with it.
-            let may_have_children = delta.before.is_some() || relation.on_delete == OnDelete::Keep || relation.child == relation.target;
-            let is_stale = relation.copies.iter().any(|copy| !copy.frozen && (delta.changes(&copy.source) || delta.changes(&relation.key)));
-            let cascades_softly = relation.on_delete == OnDelete::Cascade && self.deleted_at.0.is_some() && self.is_softly_deleted(delta);
+            let may_have_children =
+                delta.before.is_some() || relation.on_delete == OnDelete::Keep || relation.child == relation.target;
+            let is_stale = relation
+                .copies
+                .iter()
+                .any(|copy| !copy.frozen && (delta.changes(&copy.source) || delta.changes(&relation.key)));
+            let cascades_softly =
+                relation.on_delete == OnDelete::Cascade && self.deleted_at.0.is_some() && self.is_softly_deleted(delta);
             match (&delta.before, &delta.after) {
-                (Some(image), None) if matches!(relation.on_delete, OnDelete::Cascade | OnDelete::Unset) => deleted.extend(self.targets.of(image)),
+                (Some(image), None) if matches!(relation.on_delete, OnDelete::Cascade | OnDelete::Unset) => {
+                    deleted.extend(self.targets.of(image))
+                }
                 (_, Some(image)) if cascades_softly => deleted.extend(self.targets.of(image)),
                 (_, Some(image)) if is_stale && may_have_children => changed.extend(self.targets.of(image)),
                 _ => {}
             }
         }
-        for (links, is_delete) in [(deleted, true), (changed, false)].into_iter().filter(|(links, _)| !links.is_empty()) {
+        for (links, is_delete) in [(deleted, true), (changed, false)].into_iter().filter(|(links, _)| !links.is_empty())
+        {
             let can_defer = !is_delete || self.can_defer_delete;
-            let children = match work.load(relation.child, &Query::new(self.children.having(&links)), if can_defer { INLINE } else { ATOMIC }).await {
+            let children = match work
+                .load(
+                    relation.child,
+                    &Query::new(self.children.having(&links)),
+                    if can_defer { INLINE } else { ATOMIC },
+                )
+                .await
+            {
                 Err(Error::TooLarge(_)) if can_defer => {
                     work.defer(relation.child, self.name(), &links, is_delete).await?;
                     continue;
                 }
                 Err(Error::TooLarge(limit)) => {
-                    return Err(Error::TooLarge(format!("{} leads to a `restrict`, so its cascade must be atomic, but {limit}; delete the children first", self.name)));
+                    return Err(Error::TooLarge(format!(
+                        "{} leads to a `restrict`, so its cascade must be atomic, but {limit}; delete the children first",
+                        self.name
+                    )));
                 }
                 loaded => loaded?,
             };
-            self.mend(work, &children, Rebuild { only: Some(&links.iter().map(Link::identity).collect()), dangling: true }).await?;
+            self.mend(
+                work,
+                &children,
+                Rebuild { only: Some(&links.iter().map(Link::identity).collect()), dangling: true },
+            )
+            .await?;
         }
         Ok(())
     }
@@ -174,7 +222,12 @@ impl Reference {
     async fn mend(&self, work: &mut Work, entries: &[EntryId], scope: Rebuild<'_>) -> Result<()> {
         let mut slots = Vec::new();
         for (entry, image) in entries.iter().filter_map(|entry| Some((*entry, work.after(*entry)?))) {
-            let linked = self.relation.ids.expand(image).into_iter().filter_map(|id| Some((entry, self.children.at(&id, image)?, id)));
+            let linked = self
+                .relation
+                .ids
+                .expand(image)
+                .into_iter()
+                .filter_map(|id| Some((entry, self.children.at(&id, image)?, id)));
             slots.extend(linked.filter(|(_, link, _)| scope.only.is_none_or(|only| only.contains(&link.identity()))));
         }
         let links: Vec<_> = slots.iter().map(|(_, link, _)| link.clone()).collect();
@@ -194,7 +247,8 @@ impl Reference {
         self.refresh_copies(work, entry, slot, target)?;
         self.complete_mirror(work, entry, slot, target)?;
         if let ((Some(of_child), Some(of_target)), OnDelete::Cascade) = (&self.deleted_at, self.relation.on_delete)
-            && let Some(when) = work.after(target).map(|image| of_target.natural(image)).filter(|when| *when != Bson::Null)
+            && let Some(when) =
+                work.after(target).map(|image| of_target.natural(image)).filter(|when| *when != Bson::Null)
             && work.after(entry).is_some_and(|image| of_child.value(image).is_none())
         {
             let mended = may_delete && work.set(entry, of_child, &when)?;
@@ -204,7 +258,8 @@ impl Reference {
     }
 
     fn mend_dangling(&self, work: &mut Work, entry: EntryId, slot: &Path, apply_rule: bool) -> Result<()> {
-        let is_deleted = work.after(entry).is_some_and(|image| work.engine.models[self.relation.child].is_deleted(image));
+        let is_deleted =
+            work.after(entry).is_some_and(|image| work.engine.models[self.relation.child].is_deleted(image));
         match self.relation.on_delete {
             OnDelete::Keep => return Ok(()),
             OnDelete::Restrict if is_deleted => return Ok(()),
@@ -212,7 +267,10 @@ impl Reference {
             OnDelete::Unset if apply_rule => match slot.steps.last() {
                 Some(Step::Index { index, .. }) if !slot.shape().is_optional() => {
                     let remove = |list: &mut Option<Bson>| {
-                        let mut items = list.take().map(|list| if let Bson::Array(items) = list { items } else { vec![list] }).unwrap_or_default();
+                        let mut items = list
+                            .take()
+                            .map(|list| if let Bson::Array(items) = list { items } else { vec![list] })
+                            .unwrap_or_default();
                         items.drain(*index..items.len().min(index + 1));
                         *list = Some(items.into());
                         Ok(())
@@ -233,7 +291,12 @@ impl Reference {
         let mut released = HashMap::new();
         for delta in deltas {
             let loses_key = if delta.after.is_some() { delta.changes(&self.relation.key) } else { restricts };
-            for link in delta.before.iter().filter(|_| loses_key || restricts && self.is_softly_deleted(delta)).flat_map(|image| self.targets.of(image)) {
+            for link in delta
+                .before
+                .iter()
+                .filter(|_| loses_key || restricts && self.is_softly_deleted(delta))
+                .flat_map(|image| self.targets.of(image))
+            {
                 released.insert(link.identity(), (link, delta.entry));
             }
         }
@@ -242,9 +305,16 @@ impl Reference {
         }
         let engine = work.engine.clone();
         let (child, target) = (&engine.models[self.relation.child], &engine.models[self.relation.target]);
-        let query = Query { limit: Some(1), ..Query::new(self.children.having(released.values().map(|(link, _)| link)).and(child.is_live())) };
+        let query = Query {
+            limit: Some(1),
+            ..Query::new(self.children.having(released.values().map(|(link, _)| link)).and(child.is_live()))
+        };
         let Some(orphan) = work.load(child.index, &query, 1).await?.pop() else { return Ok(()) };
-        let parent = work.after(orphan).into_iter().flat_map(|image| self.children.of(image)).find_map(|link| released.get(&link.identity()));
+        let parent = work
+            .after(orphan)
+            .into_iter()
+            .flat_map(|image| self.children.of(image))
+            .find_map(|link| released.get(&link.identity()));
         Err(Error::Restricted {
             collection: target.collection.clone(),
             id: show_id(parent.map(|(_, entry)| work.id(*entry))),
@@ -267,7 +337,13 @@ impl Rule for Reference {
         let sources = relation.copies.iter().filter(|copy| !copy.frozen).map(|copy| &copy.source);
         let key = Some(&relation.key).filter(|_| self.relies_on_target());
         vec![
-            Watch { model: relation.child, insert: when(true), update: when(true), paths: super::prefixes(&own), ..Watch::default() },
+            Watch {
+                model: relation.child,
+                insert: when(true),
+                update: when(true),
+                paths: super::prefixes(&own),
+                ..Watch::default()
+            },
             Watch {
                 model: relation.target,
                 insert: when(self.can_defer_delete || !checks && relation.follows()),
@@ -304,7 +380,10 @@ impl Rule for Reference {
 
     fn derives(&self) -> Option<(usize, String)> {
         let copies = self.relation.copies.iter().map(|copy| format!("{}={}", copy.field.key, copy.source.dotted()));
-        Some((self.relation.child, copies.chain(self.relation.mirror.as_ref().map(Path::dotted)).collect::<Vec<_>>().join(" ")))
+        Some((
+            self.relation.child,
+            copies.chain(self.relation.mirror.as_ref().map(Path::dotted)).collect::<Vec<_>>().join(" "),
+        ))
     }
 
     fn rebuild<'a>(&'a self, work: &'a mut Work, entries: &'a [EntryId], scope: Rebuild<'a>) -> Done<'a> {

@@ -31,7 +31,11 @@ pub(super) fn rule(subset: link::Subset, linked: &Linked) -> Summarised<Subset> 
 
 impl Subset {
     fn shown(&self, child: &Bson) -> Bson {
-        self.projection.iter().map(|(field, source)| (field.key.to_owned(), source.natural(child))).collect::<Document>().into()
+        self.projection
+            .iter()
+            .map(|(field, source)| (field.key.to_owned(), source.natural(child)))
+            .collect::<Document>()
+            .into()
     }
 }
 
@@ -59,7 +63,12 @@ impl Summary for Subset {
         Ok(false)
     }
 
-    fn recompute<'a>(&'a self, family: &'a Family, work: &'a mut Work, parents: &'a [(EntryId, Link)]) -> BoxFuture<'a, Result<Vec<EntryId>>> {
+    fn recompute<'a>(
+        &'a self,
+        family: &'a Family,
+        work: &'a mut Work,
+        parents: &'a [(EntryId, Link)],
+    ) -> BoxFuture<'a, Result<Vec<EntryId>>> {
         Box::pin(async move {
             let mut wrong = Vec::new();
             for (parent, link) in parents {
@@ -69,7 +78,9 @@ impl Summary for Subset {
                     Ok(())
                 };
                 family.each_child(work, family.query([link], &self.sort, Some(self.max)), self.inputs(), keep).await?;
-                wrong.extend(work.set(*parent, &self.field, &self.field.shape().natural(&first.into()))?.then_some(*parent));
+                wrong.extend(
+                    work.set(*parent, &self.field, &self.field.shape().natural(&first.into()))?.then_some(*parent),
+                );
             }
             Ok(wrong)
         })

@@ -37,7 +37,9 @@ pub(super) fn rule(total: link::Total, linked: &Linked) -> Summarised<Total> {
     let shared = total.value.as_ref().and_then(|value| {
         let ids = &total.children.by.ids;
         (1..=value.steps.len().min(ids.steps.len())).rev().find(|len| {
-            value.steps[len - 1].fans_out() && ids.steps[len - 1].fans_out() && value.prefix(*len).dotted() == ids.prefix(*len).dotted()
+            value.steps[len - 1].fans_out()
+                && ids.steps[len - 1].fans_out()
+                && value.prefix(*len).dotted() == ids.prefix(*len).dotted()
         })
     });
     let summary = Total { field: total.children.field.clone(), operation: total.operation, value: total.value, shared };
@@ -67,12 +69,21 @@ impl Total {
 
     /// Puts a value in, or takes it out if `sign` is -1.
     fn add(&self, running: &mut Running, value: &Bson, sign: i64) -> Result<()> {
-        let number = || Number::of(value).ok_or_else(|| Error::Computed { path: self.field.to_string(), reason: "a child holds no number".into() });
+        let number = || {
+            Number::of(value).ok_or_else(|| Error::Computed {
+                path: self.field.to_string(),
+                reason: "a child holds no number".into(),
+            })
+        };
         match running {
             Running::Exact(sum) => *sum = add_exact(*sum, number()?, sign).ok_or_else(|| self.overflow())?,
             Running::Float(sum) => sum.add(number()?, sign),
             Running::Extreme(best) => {
-                let wanted = if self.operation == Operation::Min { std::cmp::Ordering::Less } else { std::cmp::Ordering::Greater };
+                let wanted = if self.operation == Operation::Min {
+                    std::cmp::Ordering::Less
+                } else {
+                    std::cmp::Ordering::Greater
+                };
                 if sign > 0 && (*best == Bson::Null || order::compare(value, best) == wanted) {
                     *best = value.clone();
                 }
@@ -120,7 +131,10 @@ impl Total {
             fields.insert(self.field.dotted(), self.field.shape().stored(&result));
         }
         if let Running::Float(sum) = running {
-            [BOOKKEEPING, STATES].into_iter().try_fold(fields, sub_document).map(|states| states.insert(self.field.dotted(), sum.to_bson()));
+            [BOOKKEEPING, STATES]
+                .into_iter()
+                .try_fold(fields, sub_document)
+                .map(|states| states.insert(self.field.dotted(), sum.to_bson()));
         }
         Ok(was_wrong)
     }
@@ -150,8 +164,14 @@ impl Summary for Total {
             links.keys = scope.extended(&links.keys.steps[scope.steps.len()..]);
             let mut seen = std::collections::HashSet::new();
             let links: Vec<_> = links.of(child).into_iter().filter(|link| seen.insert(link.identity())).collect();
-            let values = scope.extended(&value.steps[scope.steps.len()..]).expand(child).into_iter().map(|path| path.natural(child));
-            values.filter(|value| *value != Bson::Null).flat_map(move |value| links.clone().into_iter().map(move |link| (link, value.clone())))
+            let values = scope
+                .extended(&value.steps[scope.steps.len()..])
+                .expand(child)
+                .into_iter()
+                .map(|path| path.natural(child));
+            values
+                .filter(|value| *value != Bson::Null)
+                .flat_map(move |value| links.clone().into_iter().map(move |link| (link, value.clone())))
         };
         scopes.into_iter().flat_map(within).collect()
     }
@@ -175,24 +195,40 @@ impl Summary for Total {
         self.store(work, parent, &running).map(|_| true)
     }
 
-    fn recompute<'a>(&'a self, family: &'a Family, work: &'a mut Work, parents: &'a [(EntryId, Link)]) -> BoxFuture<'a, Result<Vec<EntryId>>> {
+    fn recompute<'a>(
+        &'a self,
+        family: &'a Family,
+        work: &'a mut Work,
+        parents: &'a [(EntryId, Link)],
+    ) -> BoxFuture<'a, Result<Vec<EntryId>>> {
         Box::pin(async move {
             let mut totals: HashMap<_, _> = parents.iter().map(|(_, link)| (link.identity(), self.empty())).collect();
             let is_extreme = matches!(self.empty(), Running::Extreme(_));
-            let by_index = self.value.as_ref().filter(|value| is_extreme && parents.len() <= 16 && value.steps.iter().all(|step| matches!(step, Step::Field(_))));
+            let by_index = self.value.as_ref().filter(|value| {
+                is_extreme && parents.len() <= 16 && value.steps.iter().all(|step| matches!(step, Step::Field(_)))
+            });
             let queries: Vec<_> = match by_index {
                 Some(value) => {
                     let best = |(_, link): &(EntryId, Link)| {
                         let query = family.query([link], &[(value.clone(), self.operation == Operation::Max)], Some(1));
-                        crate::store::read::Query { filter: query.filter.and(Condition::test(value, Test::IsSome)), ..query }
+                        crate::store::read::Query {
+                            filter: query.filter.and(Condition::test(value, Test::IsSome)),
+                            ..query
+                        }
                     };
                     parents.iter().map(best).collect()
                 }
                 None => vec![family.query(parents.iter().map(|(_, link)| link), &[], None)],
             };
             for query in queries {
-                let mut count_in = |(link, value): (Link, Bson)| totals.get_mut(&link.identity()).map_or(Ok(()), |running| self.add(running, &value, 1));
-                family.each_child(work, query, self.inputs(), |child| self.contributions(family, child).into_iter().try_for_each(&mut count_in)).await?;
+                let mut count_in = |(link, value): (Link, Bson)| {
+                    totals.get_mut(&link.identity()).map_or(Ok(()), |running| self.add(running, &value, 1))
+                };
+                family
+                    .each_child(work, query, self.inputs(), |child| {
+                        self.contributions(family, child).into_iter().try_for_each(&mut count_in)
+                    })
+                    .await?;
             }
             let mut wrong = Vec::new();
             for (parent, link) in parents {

@@ -28,7 +28,12 @@ impl AcrossVersions {
             let keys: Vec<_> = declared.keys.iter().map(|(path, _)| path()).chain(tenant).collect();
             let is_unstable = keys.iter().any(|key| unstable.iter().any(|changed| overlaps(changed, &key.dotted())));
             let among = Condition::all(declared.partial.map(|partial| partial())).and(model.is_live());
-            (declared.unique && is_unstable).then(|| Self { model: model.index, index: index.name.clone(), keys, among })
+            (declared.unique && is_unstable).then(|| Self {
+                model: model.index,
+                index: index.name.clone(),
+                keys,
+                among,
+            })
         };
         model.shape.indexes.iter().zip(&model.indexes).filter_map(rule).collect()
     }
@@ -36,7 +41,8 @@ impl AcrossVersions {
     /// The documents that have the same key as `image`.
     fn rivals(&self, image: &Bson) -> Condition {
         let same = |key: &Path| {
-            let values = key.expand(image).into_iter().map(|path| path.natural(image)).filter(|value| *value != Bson::Null);
+            let values =
+                key.expand(image).into_iter().map(|path| path.natural(image)).filter(|value| *value != Bson::Null);
             Condition::through(key, |key| Condition::one_of(key, values))
         };
         Condition::all(self.keys.iter().map(same)).and(self.among.clone())
@@ -57,10 +63,19 @@ impl Rule for AcrossVersions {
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
         Box::pin(async move {
             let target = work.target(model);
-            let is_due = |entry: &&EntryId| self.keys.iter().chain(self.among.paths()).any(|path| work.delta(**entry).changes(path));
-            let indexed = batch.iter().filter(is_due).filter_map(|entry| Some((*entry, work.after(*entry).filter(|image| self.among.holds(image))?)));
-            let rivals = Condition::any(indexed.map(|(entry, image)| self.rivals(image).and(target.model.has_id(work.id(entry).clone()).negated())));
-            let (rivals, others) = (Match::of(&rivals)?, target.model.shape.versions.is_one_of(target.other_versions()));
+            let is_due = |entry: &&EntryId| {
+                self.keys.iter().chain(self.among.paths()).any(|path| work.delta(**entry).changes(path))
+            };
+            let indexed = batch
+                .iter()
+                .filter(is_due)
+                .filter_map(|entry| Some((*entry, work.after(*entry).filter(|image| self.among.holds(image))?)));
+            let rivals =
+                Condition::any(indexed.map(|(entry, image)| {
+                    self.rivals(image).and(target.model.has_id(work.id(entry).clone()).negated())
+                }));
+            let (rivals, others) =
+                (Match::of(&rivals)?, target.model.shape.versions.is_one_of(target.other_versions()));
             if rivals == Match::FALSE || others == Match::FALSE {
                 return Ok(());
             }

@@ -95,7 +95,9 @@ pub fn bound<M, T, K: Comparable, O, A>(field: Field<M, T, K, O, A>, bound: impl
     bound.lend(|bound| bound.and_then(|bound| (field.encode)(bound).ok())).unwrap_or_default()
 }
 
-#[diagnostic::on_unimplemented(message = "a sum needs a field of the children's kind of number (integer, float or decimal) that is no `Option`")]
+#[diagnostic::on_unimplemented(
+    message = "a sum needs a field of the children's kind of number (integer, float or decimal) that is no `Option`"
+)]
 pub trait HoldsSum<K> {}
 
 #[diagnostic::do_not_recommend]

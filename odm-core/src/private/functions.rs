@@ -70,7 +70,9 @@ pub fn converted<Repr: Stored, T: TryFrom<Repr>>(tag: Tag, input: &mut Reader<'_
     T::try_from(Repr::read(tag, input)?).map_err(|_| CodecError::conversion::<T>())
 }
 
-#[diagnostic::on_unimplemented(message = "a step returns a struct that derives `Embedded`, or a `Result` of one; not `{Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "a step returns a struct that derives `Embedded`, or a `Result` of one; not `{Self}`"
+)]
 pub trait StepResult: Outcome<Self::New> {
     type New: Stored;
 }
@@ -85,7 +87,11 @@ impl<T: Stored, E: Display> StepResult for Result<T, E> {
     type New = T;
 }
 
-pub fn run_step<Old: Stored, R: StepResult>(document: Raw<'_>, out: &mut Writer, step: fn(Old) -> R) -> Result<Tag, Failure> {
+pub fn run_step<Old: Stored, R: StepResult>(
+    document: Raw<'_>,
+    out: &mut Writer,
+    step: fn(Old) -> R,
+) -> Result<Tag, Failure> {
     Ok(step(document.read::<Plain, Old>()?).outcome()?.write(out)?)
 }
 

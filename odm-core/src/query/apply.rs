@@ -23,7 +23,8 @@ pub(crate) fn apply(actions: &[Action], document: &mut Bson) -> Result<()> {
     for (at, action) in actions.iter().enumerate() {
         if let Some(depth) = action.path.steps.iter().rposition(Step::fans_out) {
             let array = action.path.prefix(depth).dotted();
-            let reshapes = |earlier: &Action| earlier.path.steps.len() <= depth && overlaps(&earlier.path.dotted(), &array);
+            let reshapes =
+                |earlier: &Action| earlier.path.steps.len() <= depth && overlaps(&earlier.path.dotted(), &array);
             if actions[..at].iter().any(reshapes) {
                 targets[at] = action.path.expand(document);
             }

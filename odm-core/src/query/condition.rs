@@ -40,14 +40,20 @@ pub(crate) enum Test {
     Range(Comparison, Bson),
     /// The value's place in a sort, where `None` and every other type have a place too.
     Sorts(Comparison, Bson),
-    Remainder { divisor: i64, remainder: i64 },
+    Remainder {
+        divisor: i64,
+        remainder: i64,
+    },
     Matches(Pattern),
     Length(Comparison, usize),
     AnyItem(Box<Condition>),
     AnyValue(Box<Condition>),
     Variant(&'static EnumShape, usize),
     Geo(&'static str, Bson),
-    Near { center: [f64; 2], meters: f64 },
+    Near {
+        center: [f64; 2],
+        meters: f64,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -180,7 +186,8 @@ impl Condition {
         self.leaves(false, &mut |leaf, _| match leaf {
             Node::Invalid(error) => result = Err(error.clone()),
             Node::Raw(_) | Node::Test(_, Test::Geo(..) | Test::Near { .. }) => {
-                result = Err(Error::Usage("raw, full-text and geo filters work on whole documents in a query only".into()));
+                result =
+                    Err(Error::Usage("raw, full-text and geo filters work on whole documents in a query only".into()));
             }
             _ => {}
         });
@@ -219,11 +226,13 @@ impl Test {
             (Test::IsSome, _) => true,
             (Test::In(operands), _) => operands.iter().any(|operand| order::same(value, operand)),
             (Test::Range(comparison, operand), _) => {
-                order::rank(value) == order::rank(operand) && !is_nan(value) && comparison.accepts(order::compare(value, operand))
+                order::rank(value) == order::rank(operand)
+                    && !is_nan(value)
+                    && comparison.accepts(order::compare(value, operand))
             }
-            (Test::Remainder { divisor, remainder }, _) => {
-                Number::of(value).and_then(Number::whole).is_some_and(|number| number.wrapping_rem(*divisor) == *remainder)
-            }
+            (Test::Remainder { divisor, remainder }, _) => Number::of(value)
+                .and_then(Number::whole)
+                .is_some_and(|number| number.wrapping_rem(*divisor) == *remainder),
             (Test::Matches(pattern), Bson::String(text)) => pattern.is_match(text),
             (Test::Length(comparison, len), Bson::Array(items)) => comparison.accepts(items.len().cmp(len)),
             (Test::Length(comparison, len), Bson::Document(entries)) => comparison.accepts(entries.len().cmp(len)),

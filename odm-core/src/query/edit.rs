@@ -33,17 +33,34 @@ fn compare(path: &Path, read: &Bson, edited: &Bson, found: &mut (Vec<Action>, Ex
         return;
     }
     let steps: Vec<_> = match (shape.required(), old.as_deref(), new.as_deref()) {
-        (Shape::Struct(shape), Some(_), Some(_)) => shape.fields.iter().filter(|field| !field.is_owned()).map(Step::Field).collect(),
+        (Shape::Struct(shape), Some(_), Some(_)) => {
+            shape.fields.iter().filter(|field| !field.is_owned()).map(Step::Field).collect()
+        }
         (Shape::Map { value, .. }, Some(Bson::Document(old)), Some(Bson::Document(new))) => {
             // A flattened map shares its document with declared fields, which are not its entries.
-            let holder = path.steps.iter().rposition(|step| !matches!(step, Step::Field(field) if field.flatten)).map_or(0, |at| at + 1);
+            let holder = path
+                .steps
+                .iter()
+                .rposition(|step| !matches!(step, Step::Field(field) if field.flatten))
+                .map_or(0, |at| at + 1);
             let holder = path.prefix(holder);
             let entries = |image| {
                 let value = holder.value(image)?;
                 let members = holder.shape().members(&value)?;
-                Some(members.iter().filter(|member| member.field.is_none()).map(|member| member.key.to_owned()).collect::<Vec<_>>())
+                Some(
+                    members
+                        .iter()
+                        .filter(|member| member.field.is_none())
+                        .map(|member| member.key.to_owned())
+                        .collect::<Vec<_>>(),
+                )
             };
-            let mut keys: Vec<_> = [read, edited].into_iter().filter_map(entries).flatten().filter(|key| old.get(key) != new.get(key)).collect();
+            let mut keys: Vec<_> = [read, edited]
+                .into_iter()
+                .filter_map(entries)
+                .flatten()
+                .filter(|key| old.get(key) != new.get(key))
+                .collect();
             keys.sort_unstable();
             keys.dedup();
             keys.into_iter().map(|key| Step::Key { key: key.into(), value }).collect()
@@ -51,7 +68,10 @@ fn compare(path: &Path, read: &Bson, edited: &Bson, found: &mut (Vec<Action>, Ex
         _ => {
             let value = new.map_or(Bson::Null, |value| value.into_owned());
             found.0.push(match is_entry {
-                true => Action { path: path.clone(), operation: if is_stored(edited) { Operation::Set(value) } else { Operation::Remove } },
+                true => Action {
+                    path: path.clone(),
+                    operation: if is_stored(edited) { Operation::Set(value) } else { Operation::Remove },
+                },
                 false => Action::set(path, value),
             });
             return found.1.push((path.clone(), path.natural(read)));

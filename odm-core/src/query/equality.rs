@@ -84,11 +84,11 @@ fn structured(path: &Path, value: &Bson) -> Condition {
         (Shape::List { item, kind }, Bson::Array(_)) if kind != ListKind::OneOrMany && item().is_plain_scalar() => {
             Condition::test(path, Test::In(vec![value.clone()]))
         }
-        (Shape::List { item, .. }, Bson::Array(items)) => {
-            length(items.len()).and(Condition::all(items.iter().enumerate().map(|(index, value)| at(index, item, value))))
-        }
-        (Shape::Tuple(shapes), Bson::Array(items)) => length(items.len())
-            .and(Condition::all(items.iter().zip(shapes).enumerate().map(|(index, (value, item))| at(index, *item, value)))),
+        (Shape::List { item, .. }, Bson::Array(items)) => length(items.len())
+            .and(Condition::all(items.iter().enumerate().map(|(index, value)| at(index, item, value)))),
+        (Shape::Tuple(shapes), Bson::Array(items)) => length(items.len()).and(Condition::all(
+            items.iter().zip(shapes).enumerate().map(|(index, (value, item))| at(index, *item, value)),
+        )),
         (Shape::Map { .. }, _) if path.field().is_some_and(|field| field.flatten) => not_comparable(path),
         (Shape::Map { value: shape, .. }, Bson::Document(entries)) => {
             length(entries.len()).and(Condition::all(entries.iter().map(|(key, value)| {
@@ -101,7 +101,8 @@ fn structured(path: &Path, value: &Bson) -> Condition {
         (Shape::Enum(variants), _) if let Some(index) = variants.variant_of(value) => {
             let variant = &variants.variants[index];
             let content = variant.content.map(|_| part(path, Step::Variant(variants, index), value));
-            let tagged = (variant.tagging != Tagging::Untagged).then(|| Condition::test(path, Test::Variant(variants, index)));
+            let tagged =
+                (variant.tagging != Tagging::Untagged).then(|| Condition::test(path, Test::Variant(variants, index)));
             Condition::all(tagged.into_iter().chain(content))
         }
         _ => not_comparable(path),

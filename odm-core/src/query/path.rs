@@ -19,12 +19,23 @@ pub(crate) enum Step {
     Field(&'static FieldShape),
     /// The content of an enum's variant.
     Variant(&'static EnumShape, usize),
-    Key { key: Arc<str>, value: ShapeFn },
-    Index { index: usize, item: ShapeFn },
+    Key {
+        key: Arc<str>,
+        value: ShapeFn,
+    },
+    Index {
+        index: usize,
+        item: ShapeFn,
+    },
     /// Every element of an array that passes the filter.
-    Each { item: ShapeFn, filter: Option<Arc<Condition>> },
+    Each {
+        item: ShapeFn,
+        filter: Option<Arc<Condition>>,
+    },
     /// Every value of a map.
-    Values { value: ShapeFn },
+    Values {
+        value: ShapeFn,
+    },
 }
 
 impl Step {

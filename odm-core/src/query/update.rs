@@ -64,7 +64,8 @@ impl Action {
     /// Collects the constraints that the operand breaks by itself.
     pub fn check(&self, found: &mut Vec<Violation>) {
         let (shape, field) = (self.path.shape(), self.path.field());
-        let mut check = |shape, field, value| constraint::check(shape, field, (value, None), &self.path.to_string(), found);
+        let mut check =
+            |shape, field, value| constraint::check(shape, field, (value, None), &self.path.to_string(), found);
         match (&self.operation, shape.required()) {
             // A list that keeps its last elements is judged once it has been cut.
             (Operation::Set(value), _) => check(shape, field.filter(|field| field.keep_last().is_none()), value),

@@ -11,7 +11,10 @@ use crate::{
 };
 
 /// Some of the fields of `Self::Of`. Derive it with [`View`](macro@crate::View).
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a view", note = "add `#[derive(View)]` and `#[odm(of = Model)]` to it")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a view",
+    note = "add `#[derive(View)]` and `#[odm(of = Model)]` to it"
+)]
 pub trait View: Sized + Send + 'static {
     /// The type that the view shows.
     type Of: Stored;
@@ -43,7 +46,11 @@ impl Projection {
             let is_plain = field.aliases.is_empty() && field.default.is_none() && !step.shape().is_optional();
             let is_lone = matches!(step.shape().required(), Shape::List { kind: ListKind::OneOrMany, .. });
             if !self.covered && (!is_plain || is_lone || is_last && whole) {
-                let keys = if field.flatten { vec![self.prefix.clone()] } else { field.keys().map(|key| join(&self.prefix, key)).collect() };
+                let keys = if field.flatten {
+                    vec![self.prefix.clone()]
+                } else {
+                    field.keys().map(|key| join(&self.prefix, key)).collect()
+                };
                 self.paths.extend(keys.into_iter().map(|key| (key, slice.filter(|_| is_last))));
                 self.covered = true;
             }
@@ -58,7 +65,11 @@ impl Projection {
 }
 
 /// Reads the value that a read of the whole would give at `steps`, unless that is `None`.
-fn read_at<T>(steps: &[Step], value: Raw<'_>, read: &dyn Fn(Raw<'_>) -> Result<T, CodecError>) -> Result<Option<T>, CodecError> {
+fn read_at<T>(
+    steps: &[Step],
+    value: Raw<'_>,
+    read: &dyn Fn(Raw<'_>) -> Result<T, CodecError>,
+) -> Result<Option<T>, CodecError> {
     let [Step::Field(field), rest @ ..] = steps else {
         return read(value).map(Some);
     };
@@ -66,7 +77,11 @@ fn read_at<T>(steps: &[Step], value: Raw<'_>, read: &dyn Fn(Raw<'_>) -> Result<T
         return read_at(rest, value, read);
     }
     let inner = |value: Raw<'_>| match (field.shape)() {
-        Shape::Optional { sentinels, .. } if value.tag == Tag::NULL || sentinels.iter().any(|none| none.matches(value)) => Ok(None),
+        Shape::Optional { sentinels, .. }
+            if value.tag == Tag::NULL || sentinels.iter().any(|none| none.matches(value)) =>
+        {
+            Ok(None)
+        }
         _ => read_at(rest, value, read),
     };
     let stored = field.keys().find_map(|key| value.get(key).transpose()).transpose()?;
@@ -81,7 +96,11 @@ fn read_at<T>(steps: &[Step], value: Raw<'_>, read: &dyn Fn(Raw<'_>) -> Result<T
 }
 
 /// The first `len` elements of an array, or the last if `len` is negative. A pipeline leaves this to the client.
-fn sliced<T>(list: Raw<'_>, len: Option<i64>, read: impl FnOnce(Raw<'_>) -> Result<T, CodecError>) -> Result<T, CodecError> {
+fn sliced<T>(
+    list: Raw<'_>,
+    len: Option<i64>,
+    read: impl FnOnce(Raw<'_>) -> Result<T, CodecError>,
+) -> Result<T, CodecError> {
     let Some(len) = len.filter(|_| list.tag == Tag::ARRAY) else { return read(list) };
     let (count, wanted) = (list.elements()?.count(), len.unsigned_abs() as usize);
     let mut out = Writer::default();
@@ -119,7 +138,10 @@ impl<T, O> Shows<T, O> for Option<T> {
 
 /// A view's field that holds views of a `T` of presence `O`.
 #[doc(hidden)]
-#[diagnostic::on_unimplemented(message = "a `{Self}` is no view of this `{T}`", note = "use a view of it, in the same `Option` or `Vec`")]
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` is no view of this `{T}`",
+    note = "use a view of it, in the same `Option` or `Vec`"
+)]
 pub trait Nests<T, O>: Sized + 'static {
     const NONE: fn() -> Option<Self> = || None;
     fn nested(projection: &mut Projection) -> Reading<Self>;
@@ -146,14 +168,20 @@ impl<T, V: Nests<T, Always>> Nests<Vec<T>, Always> for Vec<V> {
     fn nested(projection: &mut Projection) -> Reading<Self> {
         let read = V::nested(projection);
         Box::new(move |list| match list.tag {
-            Tag::ARRAY => list.elements()?.enumerate().map(|(at, item)| read(item?.value).map_err(|error| error.at(at))).collect(),
+            Tag::ARRAY => {
+                list.elements()?.enumerate().map(|(at, item)| read(item?.value).map_err(|error| error.at(at))).collect()
+            }
             _ => Ok(vec![read(list)?]),
         })
     }
 }
 
 #[doc(hidden)]
-pub fn shown<V: Shows<T, O>, M, T: 'static, K, O, A>(field: Field<M, T, K, O, A>, slice: Option<i64>, projection: &mut Projection) -> Reading<V> {
+pub fn shown<V: Shows<T, O>, M, T: 'static, K, O, A>(
+    field: Field<M, T, K, O, A>,
+    slice: Option<i64>,
+    projection: &mut Projection,
+) -> Reading<V> {
     let Field { path, read, .. } = field;
     projection.enter(&path, true, slice, |_| ());
     Box::new(move |document| {
@@ -163,7 +191,11 @@ pub fn shown<V: Shows<T, O>, M, T: 'static, K, O, A>(field: Field<M, T, K, O, A>
 }
 
 #[doc(hidden)]
-pub fn nested<V: Nests<T, O>, M, T, K, O, A>(field: Field<M, T, K, O, A>, slice: Option<i64>, projection: &mut Projection) -> Reading<V> {
+pub fn nested<V: Nests<T, O>, M, T, K, O, A>(
+    field: Field<M, T, K, O, A>,
+    slice: Option<i64>,
+    projection: &mut Projection,
+) -> Reading<V> {
     let path = field.path;
     let read = projection.enter(&path, slice.is_some(), slice, V::nested);
     Box::new(move |document| {

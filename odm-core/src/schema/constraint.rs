@@ -19,14 +19,19 @@ use crate::{
 };
 
 /// The WHATWG form of an address, with a dot required in the domain.
-pub(crate) const EMAIL: &str =
-    r"^[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@(?:[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?\.)+[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?$";
+pub(crate) const EMAIL: &str = r"^[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@(?:[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?\.)+[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?$";
 
 #[allow(missing_docs, reason = "hidden: only generated code names it")]
 pub enum Constraint {
     /// In characters, elements, entries or bytes, by the value's type.
-    Length { min: Option<usize>, max: Option<usize> },
-    Range { min: Option<fn() -> Bson>, max: Option<fn() -> Bson> },
+    Length {
+        min: Option<usize>,
+        max: Option<usize>,
+    },
+    Range {
+        min: Option<fn() -> Bson>,
+        max: Option<fn() -> Bson>,
+    },
     Pattern(&'static str),
     Email,
     UniqueItems,
@@ -52,7 +57,8 @@ impl Constraint {
         {
             return None;
         }
-        let matches = |source| compiled(source).is_ok_and(|pattern| value.text().is_some_and(|text| pattern.is_match(text)));
+        let matches =
+            |source| compiled(source).is_ok_and(|pattern| value.text().is_some_and(|text| pattern.is_match(text)));
         match self {
             Constraint::Length { min, max } => {
                 let len = match (value.tag, shape.required()) {
@@ -101,12 +107,15 @@ pub(crate) fn check(
             found.push(Violation { path: path.to_owned(), message });
         }
     }
-    let mut inside = |shape: Shape, field: Option<&FieldShape>, values: (&Bson, Option<&Bson>), key: &dyn std::fmt::Display| {
-        if matches!(values.0, Bson::Document(_) | Bson::Array(_)) || field.is_some_and(|field| !field.declared.is_empty()) {
-            let dot = if path.is_empty() { "" } else { "." };
-            check(shape, field, values, &format!("{path}{dot}{key}"), found);
-        }
-    };
+    let mut inside =
+        |shape: Shape, field: Option<&FieldShape>, values: (&Bson, Option<&Bson>), key: &dyn std::fmt::Display| {
+            if matches!(values.0, Bson::Document(_) | Bson::Array(_))
+                || field.is_some_and(|field| !field.declared.is_empty())
+            {
+                let dot = if path.is_empty() { "" } else { "." };
+                check(shape, field, values, &format!("{path}{dot}{key}"), found);
+            }
+        };
     match (shape.required(), value) {
         (Shape::List { item, .. }, Bson::Array(items)) if !item().is_plain_scalar() => {
             let old: HashSet<_> = old.and_then(Bson::as_array).into_iter().flatten().map(Key::of).collect();
@@ -114,7 +123,11 @@ pub(crate) fn check(
             items.iter().enumerate().filter(fresh).for_each(|(at, value)| inside(item(), None, (value, None), &at));
         }
         (Shape::Tuple(shapes), Bson::Array(items)) => {
-            shapes.iter().zip(items).enumerate().for_each(|(at, (shape, value))| inside(shape(), None, (value, None), &at));
+            shapes
+                .iter()
+                .zip(items)
+                .enumerate()
+                .for_each(|(at, (shape, value))| inside(shape(), None, (value, None), &at));
         }
         (shape, Bson::Document(document)) => {
             for member in shape.members(value).into_iter().flatten() {

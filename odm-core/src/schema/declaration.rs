@@ -26,7 +26,9 @@ pub enum Declaration {
     /// `#[bucket(min, max, sum)]` on a field.
     Statistic(Statistic),
     /// The library fills the field, so builders need a value to put there meanwhile.
-    Owned { has_placeholder: fn() -> bool },
+    Owned {
+        has_placeholder: fn() -> bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -139,7 +141,10 @@ impl super::FieldShape {
     /// Whether rules rebuild the field from other data.
     pub(crate) fn is_derived(&self) -> bool {
         self.declared.iter().any(|declaration| {
-            matches!(declaration, Declaration::Copied | Declaration::Function(_) | Declaration::Total(_) | Declaration::Subset(_))
+            matches!(
+                declaration,
+                Declaration::Copied | Declaration::Function(_) | Declaration::Total(_) | Declaration::Subset(_)
+            )
         })
     }
 

@@ -47,17 +47,16 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn new(keys: Document, options: Document) -> Self {
-        let name = |(key, kind): (&String, &Bson)| format!("{key}_{}", kind.as_str().map_or_else(|| kind.to_string(), str::to_owned));
+        let name = |(key, kind): (&String, &Bson)| {
+            format!("{key}_{}", kind.as_str().map_or_else(|| kind.to_string(), str::to_owned))
+        };
         Self { name: keys.iter().map(name).collect::<Vec<_>>().join("_"), keys, options }
-    }
-
-    pub fn is_unique(&self) -> bool {
-        self.options.contains_key("unique")
     }
 
     /// Whether every query on `keys` can use this index.
     fn serves(&self, keys: &Document) -> bool {
-        let is_whole = ["partialFilterExpression", "sparse", "collation"].iter().all(|option| !self.options.contains_key(option));
+        let is_whole =
+            ["partialFilterExpression", "sparse", "collation"].iter().all(|option| !self.options.contains_key(option));
         let same = |((own, kind), (key, wanted)): ((&String, &Bson), (&String, &Bson))| {
             own == key && (kind == wanted || keys.len() == 1 && kind.as_i32().is_some())
         };
@@ -74,7 +73,11 @@ impl IndexDeclaration {
         }
         for (path, (_, kind)) in paths.iter().zip(self.keys) {
             if path.declared_prefix() != path.dotted() || model.shape.bucket.is_some() {
-                return refuse(model.shape, path, "the values of a map and the events of a bucket cannot be indexed by field");
+                return refuse(
+                    model.shape,
+                    path,
+                    "the values of a map and the events of a bucket cannot be indexed by field",
+                );
             }
             match kind {
                 IndexKey::Ascending => keys.insert(path.dotted(), 1),
@@ -82,7 +85,9 @@ impl IndexDeclaration {
                 IndexKey::Sphere => keys.insert(path.dotted(), "2dsphere"),
                 IndexKey::Hashed => keys.insert(path.dotted(), "hashed"),
                 IndexKey::Wildcard => keys.insert(crate::query::compile::join(&path.dotted(), "$**"), 1),
-                IndexKey::Text { weight } => weights.insert(path.dotted(), weight).or(keys.insert(path.dotted(), "text")),
+                IndexKey::Text { weight } => {
+                    weights.insert(path.dotted(), weight).or(keys.insert(path.dotted(), "text"))
+                }
             };
         }
         let mut partial = Match::of(&self.partial.map_or(Condition::ALWAYS, |partial| partial()))?;
@@ -101,7 +106,10 @@ impl IndexDeclaration {
         let mut option = |name: &str, value: Option<Bson>| options.extend(value.map(|value| (name.to_owned(), value)));
         option("sparse", self.sparse.then_some(true.into()));
         option("partialFilterExpression", (partial != Match::TRUE).then(|| partial.render().into()));
-        option("collation", self.collation.map(|(locale, strength)| doc! { "locale": locale, "strength": strength }.into()));
+        option(
+            "collation",
+            self.collation.map(|(locale, strength)| doc! { "locale": locale, "strength": strength }.into()),
+        );
         // By default the server takes any field called `language` for the text's language, and refuses unknown ones.
         option("language_override", (!weights.is_empty()).then(|| "_odm_language".into()));
         option("weights", (!weights.is_empty()).then(|| weights.into()));
@@ -150,7 +158,9 @@ fn has_value(path: &Path) -> Match {
 }
 
 pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]) -> Result<()> {
-    let keys = |paths: &[(&Path, bool)]| paths.iter().map(|(path, descending)| (path.dotted(), Bson::from(if *descending { -1 } else { 1 }))).collect();
+    let keys = |paths: &[(&Path, bool)]| {
+        paths.iter().map(|(path, descending)| (path.dotted(), Bson::from(if *descending { -1 } else { 1 }))).collect()
+    };
     let mut wanted: Vec<(usize, &Path, Document)> = Vec::new();
     for derivation in derivations {
         let (by, order): (_, Vec<_>) = match derivation {
@@ -175,9 +185,19 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
             }
             Derivation::Total(total) => {
                 let extreme = matches!(total.operation, Operation::Min | Operation::Max);
-                (&total.children.by, total.value.iter().filter(|value| extreme && !value.fans_out()).map(|value| (value, false)).collect())
+                (
+                    &total.children.by,
+                    total
+                        .value
+                        .iter()
+                        .filter(|value| extreme && !value.fans_out())
+                        .map(|value| (value, false))
+                        .collect(),
+                )
             }
-            Derivation::Subset(subset) => (&subset.children.by, subset.sort.iter().map(|(path, descending)| (path, *descending)).collect()),
+            Derivation::Subset(subset) => {
+                (&subset.children.by, subset.sort.iter().map(|(path, descending)| (path, *descending)).collect())
+            }
         };
         forbid_expiry(&models[by.child], "documents that a total or a subset is made from")?;
         let mut index: Document = keys(&[&[(&by.ids, false)], &order[..]].concat());
@@ -218,7 +238,9 @@ fn forbid_expiry(model: &LinkedModel, what: &str) -> Result<()> {
         Some(index) => refuse(
             model.shape,
             &(index.keys[0].0)(),
-            format!("a TTL index would delete {what} without telling the rules; delete them with `delete_many` instead"),
+            format!(
+                "a TTL index would delete {what} without telling the rules; delete them with `delete_many` instead"
+            ),
         ),
         None => Ok(()),
     }

@@ -72,7 +72,12 @@ impl Shape {
         Some(members)
     }
 
-    fn collect_members<'a>(self, value: &'a Bson, members: &mut Vec<Member<'a>>, free: &mut Option<Shape>) -> Option<()> {
+    fn collect_members<'a>(
+        self,
+        value: &'a Bson,
+        members: &mut Vec<Member<'a>>,
+        free: &mut Option<Shape>,
+    ) -> Option<()> {
         let text = |key| Member { key, shape: Shape::Scalar(Tag::STRING), field: None };
         match self.required() {
             Shape::Struct(shape) => {

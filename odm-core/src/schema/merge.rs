@@ -54,17 +54,21 @@ fn merge_items(item: Shape, old: &[Bson], new: &[Bson]) -> Bson {
     let ids = |value: &Bson| {
         let (document, members) = (value.as_document()?, item.members(value)?);
         let identifies = |field: &super::FieldShape| {
-            matches!(field.key, "id" | "_id") || field.declared.iter().any(|rule| matches!(rule, Declaration::Reference(_)))
+            matches!(field.key, "id" | "_id")
+                || field.declared.iter().any(|rule| matches!(rule, Declaration::Reference(_)))
         };
         let ids = members.iter().filter(|member| member.field.is_some_and(identifies));
-        let ids: Vec<_> = ids.map(|id| id.read(document).map_or(Bson::Null, |value| id.shape.natural(&value))).collect();
+        let ids: Vec<_> =
+            ids.map(|id| id.read(document).map_or(Bson::Null, |value| id.shape.natural(&value))).collect();
         (!ids.is_empty()).then(|| Key::of(&ids.into()))
     };
     let mut pairs = Pairs::new(old.len(), new.len());
     pairs.by(old, new, whole);
     pairs.by(old, new, ids);
     pairs.by_likeness(old, new, item, |value| ids(value).is_none());
-    let merged = |(value, partner): (&Bson, Option<usize>)| partner.map_or_else(|| value.clone(), |at| item.merge(&old[at], value));
+    let merged = |(value, partner): (&Bson, Option<usize>)| {
+        partner.map_or_else(|| value.clone(), |at| item.merge(&old[at], value))
+    };
     new.iter().zip(pairs.partners).map(merged).collect()
 }
 

@@ -18,8 +18,8 @@ pub(crate) mod version;
 
 pub use export::ExportError;
 pub use model::{Identified, Model};
-pub use shape::{EnumShape, FieldShape, ListKind, Shape, ShapeFn, StructShape, Tagging, VariantShape};
 pub(crate) use shape::{BOOKKEEPING, EXACT_DOUBLE};
+pub use shape::{EnumShape, FieldShape, ListKind, Shape, ShapeFn, StructShape, Tagging, VariantShape};
 pub use spelling::Spelling;
 
 use crate::{Result, bson::Document};

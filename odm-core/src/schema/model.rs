@@ -3,7 +3,10 @@ use std::any::TypeId;
 use super::{ShapeFn, index::IndexDeclaration, version::Versions};
 use crate::{
     codec::Stored,
-    query::{Fields, Path, kind::{Always, Kind, Open}},
+    query::{
+        Fields, Path,
+        kind::{Always, Kind, Open},
+    },
 };
 
 /// A type whose values are the documents of a collection. Derive it with [`Model`](macro@crate::Model).

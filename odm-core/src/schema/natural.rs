@@ -50,8 +50,15 @@ impl Shape {
         for member in members {
             let value = member.read(document).map_or(Bson::Null, |value| member.shape.natural(&value));
             match (self, variant) {
-                (Shape::Struct(shape), _) if let Some((key, name)) = shape.tag && key == member.key => natural.insert(key, name),
-                (_, Some(variant)) if variant.tag_key() == Some(member.key) => natural.insert(member.key, variant.names[0]),
+                (Shape::Struct(shape), _)
+                    if let Some((key, name)) = shape.tag
+                        && key == member.key =>
+                {
+                    natural.insert(key, name)
+                }
+                (_, Some(variant)) if variant.tag_key() == Some(member.key) => {
+                    natural.insert(member.key, variant.names[0])
+                }
                 (_, Some(variant)) if variant.content_keys().contains(&member.key) => {
                     natural.insert(variant.content_keys()[0], value)
                 }
@@ -120,10 +127,14 @@ impl Shape {
     /// A natural value without the fields that the library owns, which no caller's edit is about.
     pub(crate) fn without_owned(self, natural: &Bson) -> Bson {
         match (self.required(), natural, self.members(natural)) {
-            (Shape::List { item, .. }, Bson::Array(items), _) => items.iter().map(|value| item().without_owned(value)).collect(),
+            (Shape::List { item, .. }, Bson::Array(items), _) => {
+                items.iter().map(|value| item().without_owned(value)).collect()
+            }
             (_, Bson::Document(fields), Some(members)) => {
                 let own = members.iter().filter(|member| !member.field.is_some_and(|field| field.is_owned()));
-                let kept = own.filter_map(|member| Some((member.key.to_owned(), member.shape.without_owned(fields.get(member.key)?))));
+                let kept = own.filter_map(|member| {
+                    Some((member.key.to_owned(), member.shape.without_owned(fields.get(member.key)?)))
+                });
                 kept.collect::<Document>().into()
             }
             _ => natural.clone(),

@@ -41,7 +41,9 @@ impl Number {
     pub fn exact(self) -> Option<Parts> {
         match self {
             Number::Whole(number) => Some(Parts::whole(number)),
-            Number::Float(number) => (number.fract() == 0.0 && number.abs() < 1e30).then(|| Parts::whole(number as i128)),
+            Number::Float(number) => {
+                (number.fract() == 0.0 && number.abs() < 1e30).then(|| Parts::whole(number as i128))
+            }
             Number::Decimal(parts) => Some(parts),
         }
     }
@@ -80,7 +82,8 @@ pub(crate) fn rank(value: &Bson) -> u8 {
 }
 
 pub(crate) fn compare(left: &Bson, right: &Bson) -> Ordering {
-    let first_difference = |mut pairs: &mut dyn Iterator<Item = Ordering>| Iterator::find(&mut pairs, |order| order.is_ne());
+    let first_difference =
+        |mut pairs: &mut dyn Iterator<Item = Ordering>| Iterator::find(&mut pairs, |order| order.is_ne());
     rank(left).cmp(&rank(right)).then_with(|| match (left, right) {
         (Bson::String(left), Bson::String(right)) => left.cmp(right),
         (Bson::Int64(left), Bson::Int64(right)) => left.cmp(right),
@@ -89,18 +92,21 @@ pub(crate) fn compare(left: &Bson, right: &Bson) -> Ordering {
         (Bson::DateTime(left), Bson::DateTime(right)) => left.cmp(right),
         (Bson::Timestamp(left), Bson::Timestamp(right)) => left.cmp(right),
         (Bson::Null, Bson::Null) => Ordering::Equal,
-        (Bson::Binary(left), Bson::Binary(right)) => (left.bytes.len(), u8::from(left.subtype), &left.bytes)
-            .cmp(&(right.bytes.len(), u8::from(right.subtype), &right.bytes)),
+        (Bson::Binary(left), Bson::Binary(right)) => (left.bytes.len(), u8::from(left.subtype), &left.bytes).cmp(&(
+            right.bytes.len(),
+            u8::from(right.subtype),
+            &right.bytes,
+        )),
         (Bson::Array(left), Bson::Array(right)) => {
             first_difference(&mut left.iter().zip(right).map(|(left, right)| compare(left, right)))
                 .unwrap_or(left.len().cmp(&right.len()))
         }
-        (Bson::Document(left), Bson::Document(right)) => first_difference(&mut left.iter().zip(right).map(
-            |((left_key, left), (right_key, right))| {
+        (Bson::Document(left), Bson::Document(right)) => {
+            first_difference(&mut left.iter().zip(right).map(|((left_key, left), (right_key, right))| {
                 (rank(left), left_key).cmp(&(rank(right), right_key)).then_with(|| compare(left, right))
-            },
-        ))
-        .unwrap_or(left.len().cmp(&right.len())),
+            }))
+            .unwrap_or(left.len().cmp(&right.len()))
+        }
         _ => match (Number::of(left), Number::of(right)) {
             (Some(left), Some(right)) => left.compare(right),
             _ => Key::of(left).0.cmp(&Key::of(right).0),

@@ -54,7 +54,8 @@ impl Pattern {
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        let regex = self.0.local.get_or_init(|| regex::RegexBuilder::new(&self.0.source).size_limit(1 << 28).build().ok());
+        let regex =
+            self.0.local.get_or_init(|| regex::RegexBuilder::new(&self.0.source).size_limit(1 << 28).build().ok());
         regex.as_ref().is_some_and(|regex| regex.is_match(text))
     }
 }
@@ -76,7 +77,9 @@ impl Printer {
     fn print(&mut self, hir: &Hir) -> Result<(), &'static str> {
         match hir.kind() {
             HirKind::Empty => {}
-            HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().for_each(|c| escape(c, &mut self.text)),
+            HirKind::Literal(literal) => {
+                String::from_utf8_lossy(&literal.0).chars().for_each(|c| escape(c, &mut self.text))
+            }
             HirKind::Class(Class::Unicode(class)) => self.class(class),
             HirKind::Class(Class::Bytes(class)) => self.class(&class.to_unicode_class().ok_or("byte classes")?),
             HirKind::Look(look) => self.look(*look)?,
@@ -109,7 +112,8 @@ impl Printer {
     fn class(&mut self, class: &ClassUnicode) {
         let mut complement = class.clone();
         complement.negate();
-        let negated = class.ranges().last().is_none_or(|range| range.end() == char::MAX) && !complement.ranges().is_empty();
+        let negated =
+            class.ranges().last().is_none_or(|range| range.end() == char::MAX) && !complement.ranges().is_empty();
         let ranges = if negated { complement.ranges() } else { class.ranges() };
         let mut text = String::from(if negated { "[^" } else { "[" });
         for range in ranges {

@@ -282,9 +282,10 @@ impl Shape {
     pub(crate) fn may_be_array(self) -> bool {
         match self.required() {
             Shape::Any | Shape::Opaque { .. } | Shape::List { .. } | Shape::Tuple(_) => true,
-            Shape::Enum(shape) => shape.variants.iter().any(|variant| {
-                variant.tagging == Tagging::Untagged && variant.content_shape().may_be_array()
-            }),
+            Shape::Enum(shape) => shape
+                .variants
+                .iter()
+                .any(|variant| variant.tagging == Tagging::Untagged && variant.content_shape().may_be_array()),
             _ => false,
         }
     }

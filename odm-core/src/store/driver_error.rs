@@ -87,23 +87,36 @@ impl Refusal {
         let after = |marker: &str| self.message.split_once(marker).map(|(_, rest)| rest);
         let collection = || match model {
             Some(model) => model.collection.clone(),
-            None => after("collection: ").and_then(|rest| rest.split(' ').next()?.split_once('.')).map_or("", |(_, name)| name).to_owned(),
+            None => after("collection: ")
+                .and_then(|rest| rest.split(' ').next()?.split_once('.'))
+                .map_or("", |(_, name)| name)
+                .to_owned(),
         };
         let hint = match self.code {
             DUPLICATE_KEY => {
-                let index = after(" index: ").and_then(|rest| rest.split(" dup key").next()?.split(" collation: ").next()).unwrap_or("_id_");
+                let index = after(" index: ")
+                    .and_then(|rest| rest.split(" dup key").next()?.split(" collation: ").next())
+                    .unwrap_or("_id_");
                 let fields = match model.and_then(|model| model.indexes.iter().find(|own| own.name == index)) {
                     Some(own) => own.keys.keys().cloned().collect(),
                     None if index == "_id_" => vec!["_id".to_owned()],
-                    None => format!("{index}_").replace("_-1_", "_1_").split_terminator("_1_").map(|key| key.trim_end_matches('_').to_owned()).collect(),
+                    None => format!("{index}_")
+                        .replace("_-1_", "_1_")
+                        .split_terminator("_1_")
+                        .map(|key| key.trim_end_matches('_').to_owned())
+                        .collect(),
                 };
                 return Error::Duplicate { collection: collection(), index: index.to_owned(), fields };
             }
             121 => {
                 let mut violations = Vec::new();
-                self.details.iter().filter_map(|details| details.get("details")).for_each(|details| refusals(details, "", &mut violations));
+                self.details
+                    .iter()
+                    .filter_map(|details| details.get("details"))
+                    .for_each(|details| refusals(details, "", &mut violations));
                 violations.dedup_by(|later, earlier| later.path == earlier.path);
-                violations.extend(violations.is_empty().then(|| violation("", "is refused by the collection's validator")));
+                violations
+                    .extend(violations.is_empty().then(|| violation("", "is refused by the collection's validator")));
                 return Error::Invalid { collection: collection(), violations };
             }
             50 => return Error::Timeout,
@@ -144,7 +157,9 @@ fn refusals(report: &Bson, path: &str, found: &mut Vec<Violation>) {
         let keys = rule.get_array(list).into_iter().flatten().filter_map(Bson::as_str);
         found.extend(keys.map(|key| violation(&join(&path, key), message)));
     }
-    for nested in ["schemaRulesNotSatisfied", "propertiesNotSatisfied", "details"].iter().filter_map(|key| rule.get(key)) {
+    for nested in
+        ["schemaRulesNotSatisfied", "propertiesNotSatisfied", "details"].iter().filter_map(|key| rule.get(key))
+    {
         refusals(nested, &path, found);
     }
     // Of several alternatives the first is the usual one: the current version, or the value that is not `None`.
@@ -163,13 +178,25 @@ impl Error {
             return refusal.into_error(model, Some(error));
         }
         let (variant, message): (fn(_) -> _, _) = match &*error.kind {
-            ErrorKind::Write(_) | ErrorKind::InsertMany(_) => (Error::OutcomeUnknown, "the write concern was not met".to_owned()),
-            ErrorKind::Io(cause) => (if unsure { Error::OutcomeUnknown } else { Error::Connection }, format!("the connection failed: {cause}")),
-            ErrorKind::Authentication { .. } => (Error::Connection, "the server refused the login; check the user, the password and `authSource`".to_owned()),
-            ErrorKind::ServerSelection { .. } | ErrorKind::DnsResolve { .. } | ErrorKind::ConnectionPoolCleared { .. } => {
+            ErrorKind::Write(_) | ErrorKind::InsertMany(_) => {
+                (Error::OutcomeUnknown, "the write concern was not met".to_owned())
+            }
+            ErrorKind::Io(cause) => (
+                if unsure { Error::OutcomeUnknown } else { Error::Connection },
+                format!("the connection failed: {cause}"),
+            ),
+            ErrorKind::Authentication { .. } => (
+                Error::Connection,
+                "the server refused the login; check the user, the password and `authSource`".to_owned(),
+            ),
+            ErrorKind::ServerSelection { .. }
+            | ErrorKind::DnsResolve { .. }
+            | ErrorKind::ConnectionPoolCleared { .. } => {
                 (Error::Connection, format!("cannot reach the server: {}", error.kind))
             }
-            ErrorKind::InvalidArgument { message, .. } if message.contains("must be within") => return Error::TooLarge(message.clone()),
+            ErrorKind::InvalidArgument { message, .. } if message.contains("must be within") => {
+                return Error::TooLarge(message.clone());
+            }
             other => (Error::Driver, other.to_string()),
         };
         let transient = error.contains_label(TRANSIENT_TRANSACTION_ERROR);

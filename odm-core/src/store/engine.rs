@@ -5,11 +5,7 @@ use crate::{
     Error, Result,
     bson::DateTime,
     query::Path,
-    schema::{
-        link::LinkedModel,
-        model::ModelShape,
-        version::overlaps,
-    },
+    schema::{link::LinkedModel, model::ModelShape, version::overlaps},
 };
 
 /// What all handles that come from one `connect` share: the linked schema and its rules.
@@ -54,7 +50,11 @@ impl Engine {
     ) -> Result<Self> {
         let plan = |model: &LinkedModel| {
             let is_constrained = |path: &&Path| path.field().is_some_and(|field| field.constraints().next().is_some());
-            ModelPlan { layout: layout(model), constrained: model.declared.iter().filter(is_constrained).cloned().collect(), ..ModelPlan::default() }
+            ModelPlan {
+                layout: layout(model),
+                constrained: model.declared.iter().filter(is_constrained).cloned().collect(),
+                ..ModelPlan::default()
+            }
         };
         let mut plans: Vec<_> = models.iter().map(plan).collect();
         for (index, rule) in rules.iter().enumerate() {
@@ -78,7 +78,9 @@ impl Engine {
 
     pub fn model(&self, shape: &ModelShape) -> Result<&LinkedModel> {
         let index = self.by_type.get(&shape.type_id);
-        index.map(|index| &self.models[*index]).ok_or_else(|| Error::Usage(format!("`{}` is not in the schema; add it to `schema![..]`", shape.name)))
+        index
+            .map(|index| &self.models[*index])
+            .ok_or_else(|| Error::Usage(format!("`{}` is not in the schema; add it to `schema![..]`", shape.name)))
     }
 }
 
@@ -88,8 +90,11 @@ impl ModelPlan {
         if self.watches.is_empty() {
             return Need::Nothing;
         }
-        let (mut paths, mut idle, mut need): (Vec<_>, Vec<_>, _) = (paths.collect(), self.watches.iter().collect(), Need::Nothing);
-        let wakes = |watch: &Watch, paths: &[String]| watch.paths.iter().any(|watched| paths.iter().any(|path| overlaps(watched, path)));
+        let (mut paths, mut idle, mut need): (Vec<_>, Vec<_>, _) =
+            (paths.collect(), self.watches.iter().collect(), Need::Nothing);
+        let wakes = |watch: &Watch, paths: &[String]| {
+            watch.paths.iter().any(|watched| paths.iter().any(|path| overlaps(watched, path)))
+        };
         while let Some(at) = idle.iter().position(|watch| wakes(watch, &paths)) {
             let watch = idle.swap_remove(at);
             need = need.max(watch.update);

@@ -40,13 +40,16 @@ pub(crate) enum Tenant {
 /// Which calls may share a command: the model, the tenant, and the parent that they write under.
 pub(crate) type Lane = (usize, Option<Key>, Option<Key>);
 
+/// What one of the merged callers gets: its stored document, if there is one to give.
+pub(crate) type Reply = Result<Option<Vec<u8>>>;
+
 /// Where the collections are.
 pub(crate) struct Site {
     pub database: Database,
     pub prefix: String,
     pub models: Vec<ModelSite>,
-    pub gets: Arc<Merger<Lane, Bson, Result<Option<Vec<u8>>>>>,
-    pub inserts: Arc<Merger<Lane, Vec<u8>, Result<Option<Vec<u8>>>>>,
+    pub gets: Arc<Merger<Lane, Bson, Reply>>,
+    pub inserts: Arc<Merger<Lane, Vec<u8>, Reply>>,
 }
 
 #[derive(Default)]
@@ -127,7 +130,9 @@ impl Odm {
     /// A handle on the same schema in another database of the same cluster. It does no I/O.
     #[must_use]
     pub fn with_database(&self, name: &str) -> Self {
-        self.changed(|handle| handle.site = Site::new(self.client().database(name), handle.site.prefix.clone(), &handle.engine))
+        self.changed(|handle| {
+            handle.site = Site::new(self.client().database(name), handle.site.prefix.clone(), &handle.engine)
+        })
     }
 
     /// A handle on collections whose names begin with `prefix`. It does no I/O.
@@ -155,6 +160,9 @@ impl Odm {
 impl fmt::Debug for Odm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let in_transaction = self.0.turn.is_some();
-        f.debug_struct("Odm").field("database", &self.database().name()).field("in_transaction", &in_transaction).finish()
+        f.debug_struct("Odm")
+            .field("database", &self.database().name())
+            .field("in_transaction", &in_transaction)
+            .finish()
     }
 }

@@ -72,9 +72,14 @@ async fn refuse_rewritten(work: &Work, model: usize, batch: &[EntryId]) -> Resul
     };
     for (entry, before) in batch.iter().filter_map(|entry| Some((entry, work.before(*entry)?))) {
         let stored = target.open(&Query::new(target.model.has_id(work.id(*entry).clone()))).await?.all().await?.pop();
-        let now = stored.map(|stored| Ok::<_, Error>(Raw::document(&target.model.shape.current_form(&stored)?).to_bson()?)).transpose()?;
+        let now = stored
+            .map(|stored| Ok::<_, Error>(Raw::document(&target.model.shape.current_form(&stored)?).to_bson()?))
+            .transpose()?;
         if !target.model.root.shape().reads_same(now.map(without_books).as_ref(), Some(before)) {
-            return Err(Error::Usage("`before_write` wrote to a document that is being written; edit `change.after`, or use `after_write`".into()));
+            return Err(Error::Usage(
+                "`before_write` wrote to a document that is being written; edit `change.after`, or use `after_write`"
+                    .into(),
+            ));
         }
     }
     Ok(())
@@ -87,7 +92,14 @@ impl<M: Model, H: Hooks<M>> Rule for HookRule<M, H> {
 
     fn watches(&self) -> Vec<Watch> {
         let all = Need::Transaction;
-        vec![Watch { model: self.model, insert: all, delete: all, update: all, paths: vec![String::new()], writes: Vec::new() }]
+        vec![Watch {
+            model: self.model,
+            insert: all,
+            delete: all,
+            update: all,
+            paths: vec![String::new()],
+            writes: Vec::new(),
+        }]
     }
 
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
@@ -102,7 +114,11 @@ impl<M: Model, H: Hooks<M>> Rule for HookRule<M, H> {
                 match (given, change.after.as_ref().map(to_bson).transpose()?) {
                     (Some(given), Some(edited)) => work.apply_edit(entry, &given, &edited)?,
                     (None, None) => {}
-                    _ => return Err(Error::Usage("a hook cannot turn a write into a delete or back; return an error to refuse it".into())),
+                    _ => {
+                        return Err(Error::Usage(
+                            "a hook cannot turn a write into a delete or back; return an error to refuse it".into(),
+                        ));
+                    }
                 }
             }
             if writes() != writes_before { refuse_rewritten(work, model, batch).await } else { Ok(()) }

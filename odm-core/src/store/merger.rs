@@ -79,7 +79,9 @@ struct Leader<'a, L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: S
     batcher: B,
 }
 
-impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>> Drop for Leader<'_, L, J, R, B> {
+impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>> Drop
+    for Leader<'_, L, J, R, B>
+{
     fn drop(&mut self) {
         let Some(batch) = self.merger.take(&self.lane) else { return };
         let drain = Drain { merger: self.merger.clone(), lane: Some(self.lane.clone()) };

@@ -22,6 +22,6 @@ pub(crate) use engine::{Engine, Settings};
 pub(crate) use handle::Site;
 pub use handle::{Odm, TenantKey};
 pub use hooks::{Change, Hooks};
-pub(crate) use wire::raw;
 pub use tasks::{Backlog, Worker};
 pub use transaction::Transaction;
+pub(crate) use wire::raw;

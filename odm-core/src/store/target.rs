@@ -101,7 +101,11 @@ impl<'a> Target<'a> {
             Tenant::All => Some(Key::of(&Bson::MaxKey)),
             Tenant::One(_, key) => Some(Key::of(key.as_ref().ok()?)),
         };
-        (std::ptr::eq(self.options, &*DEFAULT_OPTIONS) && !self.in_transaction()).then_some((self.model.index, tenant, parent))
+        (std::ptr::eq(self.options, &*DEFAULT_OPTIONS) && !self.in_transaction()).then_some((
+            self.model.index,
+            tenant,
+            parent,
+        ))
     }
 
     /// The natural form of the one tenant that the call may see, if the model has tenants.
@@ -111,8 +115,12 @@ impl<'a> Target<'a> {
         match &self.odm.0.tenant {
             Tenant::All => Ok(None),
             Tenant::One(shape, key) if shape.is_like(path.shape()) => Ok(Some(key.as_ref().map_err(Clone::clone)?)),
-            Tenant::One(..) => Err(Error::Usage(format!("the handle's tenant does not have the type of `{name}.{path}`"))),
-            Tenant::Unchosen => Err(Error::Usage(format!("`{name}` belongs to tenants; use `db.tenant(..)`, or `db.all_tenants()`"))),
+            Tenant::One(..) => {
+                Err(Error::Usage(format!("the handle's tenant does not have the type of `{name}.{path}`")))
+            }
+            Tenant::Unchosen => {
+                Err(Error::Usage(format!("`{name}` belongs to tenants; use `db.tenant(..)`, or `db.all_tenants()`")))
+            }
         }
     }
 

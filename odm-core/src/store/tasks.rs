@@ -86,18 +86,23 @@ impl Odm {
     async fn finish_task(&self, id: Bson) -> Result<()> {
         // A majority write, after which a snapshot is sure to hold the commit that recorded the task.
         let tasks = self.tasks();
-        let started = tasks.find_one_and_update(doc! { "_id": &id }, doc! { "$inc": { "attempts": 1 }, "$set": { "done": 0i64 } });
+        let started = tasks
+            .find_one_and_update(doc! { "_id": &id }, doc! { "$inc": { "attempts": 1 }, "$set": { "done": 0i64 } });
         let Some(task) = started.write_concern(WriteConcern::majority()).await? else { return Ok(()) };
         let (odm, engine, links) = (self.all_tenants(), self.engine(), links_of(&task));
         let named = engine.rules.iter().position(|rule| task.get_str("rule").is_ok_and(|name| name == rule.name()));
         // A task of a rule that this program does not declare is left for one that does.
-        let Some((rule, (model, _))) = named.and_then(|rule| Some((rule, engine.rules[rule].derives()?))) else { return Ok(()) };
+        let Some((rule, (model, _))) = named.and_then(|rule| Some((rule, engine.rules[rule].derives()?))) else {
+            return Ok(());
+        };
         let target = Target::plain(&odm, model);
-        let (filter, _) = target.across_versions(Match::of(&engine.rules[rule].dependents(engine, &links))?, &[]).await?;
+        let (filter, _) =
+            target.across_versions(Match::of(&engine.rules[rule].dependents(engine, &links))?, &[]).await?;
         let job = Job::FollowUp(rule, Arc::new(links.iter().map(Link::identity).collect()));
         let mut report = |outcome: &mut super::write::Outcome| {
             outcome.faults.clear();
-            let (tasks, filter, progress) = (tasks.clone(), doc! { "_id": &id }, doc! { "$inc": { "done": outcome.matched as i64 } });
+            let (tasks, filter, progress) =
+                (tasks.clone(), doc! { "_id": &id }, doc! { "$inc": { "done": outcome.matched as i64 } });
             tokio::spawn(async move { tasks.update_one(filter, progress).await });
         };
         for_all_matching(target, &filter, &job, &mut report).await.map_err(Error::without_progress)?;
@@ -121,7 +126,11 @@ impl Odm {
         let totals = doc! { "$group": { "_id": Bson::Null, "tasks": { "$sum": 1i64 }, "oldest": { "$min": "$created_at" }, "done": { "$sum": "$done" } } };
         let totals = self.tasks().aggregate([totals]).await?.try_next().await?.unwrap_or_default();
         let count = |key| totals.get(key).and_then(|count| crate::codec::from_bson(count).ok()).unwrap_or(0);
-        Ok(Backlog { tasks: count("tasks"), oldest: totals.get_datetime("oldest").ok().copied(), documents_done: count("done") })
+        Ok(Backlog {
+            tasks: count("tasks"),
+            oldest: totals.get_datetime("oldest").ok().copied(),
+            documents_done: count("done"),
+        })
     }
 
     /// Starts a worker that looks for unfinished tasks every `interval`.

@@ -37,7 +37,9 @@ fn identity(odm: &Odm) -> usize {
 /// A call on the outer handle would escape the transaction, or wait for ever on what it has written.
 pub(crate) fn refuse_outer_handle(odm: &Odm) -> Result<()> {
     match odm.0.turn.is_none() && INSIDE.try_with(|inside| *inside == identity(odm)).unwrap_or(false) {
-        true => Err(Error::Usage("this call is inside a transaction but on the outer handle; make it on the body's `tx`".into())),
+        true => Err(Error::Usage(
+            "this call is inside a transaction but on the outer handle; make it on the body's `tx`".into(),
+        )),
         false => Ok(()),
     }
 }
@@ -134,7 +136,10 @@ pub(crate) struct Patience {
 impl Patience {
     pub fn new(odm: &Odm, options: &Options) -> Self {
         const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
-        Self { deadline: Instant::now() + options.timeout.unwrap_or(odm.engine().settings.deadline).min(A_YEAR), attempts: 0 }
+        Self {
+            deadline: Instant::now() + options.timeout.unwrap_or(odm.engine().settings.deadline).min(A_YEAR),
+            attempts: 0,
+        }
     }
 
     pub async fn wait(&mut self) -> Result<()> {
@@ -188,7 +193,9 @@ pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
 
 async fn begin(odm: &Odm, options: &Options) -> Result<Turn> {
     if !odm.engine().has_transactions {
-        return Err(Error::Usage("this needs a transaction, and the server is a standalone; make it a replica set of one".into()));
+        return Err(Error::Usage(
+            "this needs a transaction, and the server is a standalone; make it a replica set of one".into(),
+        ));
     }
     let mut session = odm.client().start_session().await?;
     let concern = options.write_concern.as_ref().or(odm.database().write_concern()).cloned();
@@ -201,7 +208,13 @@ async fn begin(odm: &Odm, options: &Options) -> Result<Turn> {
     Ok(Turn { attempt: Arc::new(attempt), writer: Arc::default() })
 }
 
-async fn finish(odm: &Odm, options: &Options, mut session: ClientSession, tasks: Vec<Pending>, deadline: Instant) -> Result<()> {
+async fn finish(
+    odm: &Odm,
+    options: &Options,
+    mut session: ClientSession,
+    tasks: Vec<Pending>,
+    deadline: Instant,
+) -> Result<()> {
     if tasks.is_empty() {
         return commit(&mut session, deadline).await;
     }
@@ -219,14 +232,17 @@ async fn finish(odm: &Odm, options: &Options, mut session: ClientSession, tasks:
 
 /// Repeats the commit alone while its result is unknown: running the body again could apply it twice.
 async fn commit(session: &mut ClientSession, deadline: Instant) -> Result<()> {
-    let unknown = |why: String| Error::OutcomeUnknown(DriverError::plain(format!("the commit was not confirmed in time: {why}")));
+    let unknown =
+        |why: String| Error::OutcomeUnknown(DriverError::plain(format!("the commit was not confirmed in time: {why}")));
     let mut last = "the server did not answer".to_owned();
     // A body that used up its time still gets one fair try.
     let deadline = deadline.max(Instant::now() + Duration::from_secs(1));
     loop {
         match timeout_at(deadline, session.commit_transaction().into_future()).await {
             Ok(Ok(())) => return Ok(()),
-            Ok(Err(error)) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => last = Error::from(error).to_string(),
+            Ok(Err(error)) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => {
+                last = Error::from(error).to_string()
+            }
             Ok(Err(error)) => {
                 let unsure = !error.contains_label(TRANSIENT_TRANSACTION_ERROR);
                 return Err(Error::from_driver(error, None, unsure));
@@ -290,7 +306,9 @@ where
             };
             let (before, result) = (turn.writes(), body(odm).await);
             if result.is_err() && turn.writes() != before {
-                turn.fail(Error::Usage("a nested transaction failed after it had written, so the outer one cannot commit".into()));
+                turn.fail(Error::Usage(
+                    "a nested transaction failed after it had written, so the outer one cannot commit".into(),
+                ));
             }
             result
         };
@@ -313,8 +331,15 @@ impl Odm {
     }
 
     /// Lends the transaction's session to calls on the driver, and retries the transaction if they need it.
-    pub async fn with_session<T>(&self, calls: impl AsyncFnOnce(&mut ClientSession) -> mongodb::error::Result<T>) -> Result<T> {
-        let turn = self.0.turn.as_ref().ok_or_else(|| Error::Usage("`with_session` needs the handle of a transaction".into()))?;
+    pub async fn with_session<T>(
+        &self,
+        calls: impl AsyncFnOnce(&mut ClientSession) -> mongodb::error::Result<T>,
+    ) -> Result<T> {
+        let turn = self
+            .0
+            .turn
+            .as_ref()
+            .ok_or_else(|| Error::Usage("`with_session` needs the handle of a transaction".into()))?;
         turn.take(async {
             let mut session = turn.session().await?;
             turn.count_write();

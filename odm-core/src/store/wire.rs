@@ -61,24 +61,58 @@ impl<'a> Target<'a> {
     }
 
     pub async fn find(self, filter: Document, options: FindOptions) -> Result<Batches> {
-        let options = options!(self, options, [hint, collation, comment, max_time = timeout], [selection_criteria = selection, read_concern = read_concern]);
-        send!(self, read, self.collection().find(filter).with_options(options), batch, Batches::plain, Batches::in_session)
+        let options = options!(
+            self,
+            options,
+            [hint, collation, comment, max_time = timeout],
+            [selection_criteria = selection, read_concern = read_concern]
+        );
+        send!(
+            self,
+            read,
+            self.collection().find(filter).with_options(options),
+            batch,
+            Batches::plain,
+            Batches::in_session
+        )
     }
 
     pub async fn aggregate(self, pipeline: Vec<Document>, batch_size: u32) -> Result<Batches> {
         let options = AggregateOptions::builder().batch_size(batch_size).build();
-        let options = options!(self, options, [hint, collation, comment, max_time = timeout], [selection_criteria = selection, read_concern = read_concern]);
-        send!(self, read, self.collection().aggregate(pipeline).with_options(options), batch, Batches::plain, Batches::in_session)
+        let options = options!(
+            self,
+            options,
+            [hint, collation, comment, max_time = timeout],
+            [selection_criteria = selection, read_concern = read_concern]
+        );
+        send!(
+            self,
+            read,
+            self.collection().aggregate(pipeline).with_options(options),
+            batch,
+            Batches::plain,
+            Batches::in_session
+        )
     }
 
     pub async fn count(self, filter: Document, options: CountOptions) -> Result<u64> {
-        let options = options!(self, options, [hint, collation, comment, max_time = timeout], [selection_criteria = selection, read_concern = read_concern]);
+        let options = options!(
+            self,
+            options,
+            [hint, collation, comment, max_time = timeout],
+            [selection_criteria = selection, read_concern = read_concern]
+        );
         send!(self, read, self.collection().count_documents(filter).with_options(options))
     }
 
     /// Inserts in order unless told otherwise. On failure, says which documents the server refused.
     pub async fn insert(self, documents: &[RawDocumentBuf], ordered: bool) -> Result<Vec<(usize, Error)>> {
-        let options = options!(self, InsertManyOptions::builder().ordered(ordered).build(), [comment], [write_concern = write_concern]);
+        let options = options!(
+            self,
+            InsertManyOptions::builder().ordered(ordered).build(),
+            [comment],
+            [write_concern = write_concern]
+        );
         let insert = self.collection().insert_many(documents).with_options(options);
         if self.in_transaction() {
             return send!(self, write, insert).map(|_| Vec::new());
@@ -97,15 +131,27 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub async fn update(self, filter: Document, update: Document, array_filters: Vec<Document>, many: bool) -> Result<UpdateResult> {
-        let mut options = options!(self, UpdateOptions::default(), [hint, collation, comment], [write_concern = write_concern]);
+    pub async fn update(
+        self,
+        filter: Document,
+        update: Document,
+        array_filters: Vec<Document>,
+        many: bool,
+    ) -> Result<UpdateResult> {
+        let mut options =
+            options!(self, UpdateOptions::default(), [hint, collation, comment], [write_concern = write_concern]);
         options.array_filters = (!array_filters.is_empty()).then_some(array_filters);
-        let update = if many { self.collection().update_many(filter, update) } else { self.collection().update_one(filter, update) };
+        let update = if many {
+            self.collection().update_many(filter, update)
+        } else {
+            self.collection().update_one(filter, update)
+        };
         send!(self, write, update.with_options(options))
     }
 
     pub async fn replace(self, filter: Document, replacement: Vec<u8>) -> Result<UpdateResult> {
-        let options = options!(self, mongodb::options::ReplaceOptions::default(), [comment], [write_concern = write_concern]);
+        let options =
+            options!(self, mongodb::options::ReplaceOptions::default(), [comment], [write_concern = write_concern]);
         send!(self, write, self.collection().replace_one(filter, raw(replacement)?).with_options(options))
     }
 
@@ -125,7 +171,8 @@ impl<'a> Target<'a> {
     }
 
     pub async fn delete(self, filter: Document, many: bool) -> Result<u64> {
-        let options = options!(self, DeleteOptions::default(), [hint, collation, comment], [write_concern = write_concern]);
+        let options =
+            options!(self, DeleteOptions::default(), [hint, collation, comment], [write_concern = write_concern]);
         let delete = if many { self.collection().delete_many(filter) } else { self.collection().delete_one(filter) };
         Ok(send!(self, write, delete.with_options(options))?.deleted_count)
     }
@@ -149,7 +196,9 @@ impl<'a> Target<'a> {
     async fn update_command(self, statements: Vec<RawDocumentBuf>) -> Result<(u64, u64)> {
         let mut head = doc! { "update": self.collection().name() };
         head.extend(self.options.comment.clone().map(|comment| ("comment".to_owned(), comment)));
-        if let Some(concern) = self.options.write_concern.as_ref().or(self.collection().write_concern()).filter(|_| !self.in_transaction()) {
+        if let Some(concern) =
+            self.options.write_concern.as_ref().or(self.collection().write_concern()).filter(|_| !self.in_transaction())
+        {
             head.insert("writeConcern", crate::codec::value::encode::<crate::codec::form::ViaSerde, _>(concern)?);
         }
         let statements = crate::codec::Writer::with_scratch(|out| {
@@ -159,8 +208,10 @@ impl<'a> Target<'a> {
         })?;
         let reply = send!(self, write, self.odm.database().run_raw_command(raw(statements)?))?;
         if let Some(refused) = reply.get_array("writeErrors").ok().and_then(|all| all.first()?.as_document()) {
-            let (code, message) = (refused.get_i32("code").unwrap_or_default(), refused.get_str("errmsg").unwrap_or_default().to_owned());
-            let refusal = Refusal { code, name: String::new(), message, details: refused.get_document("errInfo").ok().cloned() };
+            let (code, message) =
+                (refused.get_i32("code").unwrap_or_default(), refused.get_str("errmsg").unwrap_or_default().to_owned());
+            let refusal =
+                Refusal { code, name: String::new(), message, details: refused.get_document("errInfo").ok().cloned() };
             let error = refusal.into_error(Some(self.model), None).at_statement(refused.get_i32("index").unwrap_or(-1));
             return Err(self.odm.0.turn.as_ref().map_or(error.clone(), |turn| turn.fail(error)));
         }

@@ -12,14 +12,25 @@ impl Context<'_> {
     pub(super) fn accessors(&self) -> TokenStream {
         let name = self.item.name.unraw();
         match &self.item.body {
-            Body::Content(Content::Record(record)) => self.handle(format_ident!("{name}Fields"), 0, self.field_methods(record, None), None),
+            Body::Content(Content::Record(record)) => {
+                self.handle(format_ident!("{name}Fields"), 0, self.field_methods(record, None), None)
+            }
             Body::Enum(variants) => {
-                let methods = variants.iter().enumerate().map(|(index, variant)| self.variant_methods(variant, index)).collect();
+                let methods =
+                    variants.iter().enumerate().map(|(index, variant)| self.variant_methods(variant, index)).collect();
                 let mut handles = self.handle(format_ident!("{name}Variants"), 0, methods, None);
                 for (index, variant) in variants.iter().enumerate() {
                     if let Content::Record(record) = &variant.content {
-                        let (methods, shape) = (self.field_methods(record, Some(&self.item.visibility)), self.content_shape(&variant.content, index + 1));
-                        handles.extend(self.handle(format_ident!("{name}{}Fields", variant.name.unraw()), index + 1, methods, Some(shape)));
+                        let (methods, shape) = (
+                            self.field_methods(record, Some(&self.item.visibility)),
+                            self.content_shape(&variant.content, index + 1),
+                        );
+                        handles.extend(self.handle(
+                            format_ident!("{name}{}Fields", variant.name.unraw()),
+                            index + 1,
+                            methods,
+                            Some(shape),
+                        ));
                     }
                 }
                 handles
@@ -81,7 +92,11 @@ impl Context<'_> {
         let (visibility, own, part) = (&self.item.visibility, &self.own, index + 1);
         let snake = variant.name.unraw().to_string().to_snake_case();
         let test = format_ident!("is_{snake}");
-        let name = if ["self", "super", "crate"].contains(&snake.as_str()) { format_ident!("{snake}_") } else { format_ident!("r#{snake}") };
+        let name = if ["self", "super", "crate"].contains(&snake.as_str()) {
+            format_ident!("{snake}_")
+        } else {
+            format_ident!("r#{snake}")
+        };
         let content = match &variant.content {
             Content::Newtype(_) => variant.content.stored().first().map(|field| self.coded(field)).map(|coded| {
                 quote!(-> __odm::Child<__P, #coded, __P::Access> { __odm::child::<__P, #coded, __P::Access>(&self.0, #index) })

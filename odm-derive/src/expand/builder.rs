@@ -34,12 +34,16 @@ impl Context<'_> {
         let arguments = quote!(#(#arguments,)*);
         let mut generics = self.generics.clone();
         generics.params.extend(states.iter().map(|state| -> GenericParam { parse_quote!(#state) }));
-        let ((parameters, _, clause), (own_parameters, _, own_clause)) = (generics.split_for_impl(), self.generics.split_for_impl());
+        let ((parameters, _, clause), (own_parameters, _, own_clause)) =
+            (generics.split_for_impl(), self.generics.split_for_impl());
 
         let setters = settable.iter().enumerate().map(|(slot, field)| {
             let (slot, ty, visibility, member) = (Index::from(slot), &field.ty, &field.visibility, &field.member);
             let method = if field.name() == "build" { quote!(with_build) } else { quote!(#member) };
-            let after = tracked.iter().zip(&states).map(|(other, state)| if other.number == field.number { quote!(__odm::Set) } else { quote!(#state) });
+            let after = tracked
+                .iter()
+                .zip(&states)
+                .map(|(other, state)| if other.number == field.number { quote!(__odm::Set) } else { quote!(#state) });
             let doc = format!("Sets `{}`.", field.name());
             quote! {
                 #[doc = #doc]

@@ -34,9 +34,18 @@ impl Content {
     }
 
     /// Builds the value from an expression for each stored field, evaluated in the order given.
-    pub(super) fn construct<'a>(&self, constructor: &TokenStream, values: impl IntoIterator<Item = (&'a Field, TokenStream)>) -> TokenStream {
-        let skipped = self.fields().iter().filter(|field| field.skip).map(|field| (&field.member, field.default.clone().unwrap_or_default()));
-        let (members, values): (Vec<_>, Vec<_>) = values.into_iter().map(|(field, value)| (&field.member, value)).chain(skipped).unzip();
+    pub(super) fn construct<'a>(
+        &self,
+        constructor: &TokenStream,
+        values: impl IntoIterator<Item = (&'a Field, TokenStream)>,
+    ) -> TokenStream {
+        let skipped = self
+            .fields()
+            .iter()
+            .filter(|field| field.skip)
+            .map(|field| (&field.member, field.default.clone().unwrap_or_default()));
+        let (members, values): (Vec<_>, Vec<_>) =
+            values.into_iter().map(|(field, value)| (&field.member, value)).chain(skipped).unzip();
         quote!(#constructor { #(#members: #values),* })
     }
 
@@ -109,14 +118,24 @@ impl Context<'_> {
             (!declared.is_empty()).then(|| quote!(declared: &[#(#declared),*],)),
             field.flatten.then(|| quote!(flatten: true,)),
             field.default.as_ref().map(|default| quote!(default: __odm::Some(|| __odm::encode::<#coded>(&#default)),)),
-            field.skip_if.as_ref().map(|skip| quote!(omits_none: || #codec::missing().is_some_and(|__none| #skip(&__none)),)),
+            field
+                .skip_if
+                .as_ref()
+                .map(|skip| quote!(omits_none: || #codec::missing().is_some_and(|__none| #skip(&__none)),)),
         ];
         quote!(__odm::FieldShape { name: #name, key: #key, shape: #codec::shape, #(#more)* ..__odm::FieldShape::PLAIN })
     }
 
     /// Reads `__tag` from `__input`. `owner` is the shape function of the type that flattened fields share.
-    pub(super) fn read_content(&self, content: &Content, constructor: &TokenStream, owner: &TokenStream) -> TokenStream {
-        let each = |read: &dyn Fn(&Field) -> TokenStream| content.construct(constructor, content.stored().into_iter().map(|field| (field, read(field))));
+    pub(super) fn read_content(
+        &self,
+        content: &Content,
+        constructor: &TokenStream,
+        owner: &TokenStream,
+    ) -> TokenStream {
+        let each = |read: &dyn Fn(&Field) -> TokenStream| {
+            content.construct(constructor, content.stored().into_iter().map(|field| (field, read(field))))
+        };
         match content {
             Content::Unit => quote!(<() as __odm::Stored>::read(__tag, __input).map(|()| #constructor)),
             Content::Newtype(_) => {
@@ -155,7 +174,10 @@ impl Context<'_> {
     fn read_field(&self, field: &Field, keys: &[&String], owner: &TokenStream) -> TokenStream {
         let (coded, span) = (self.coded(field), field.ty.span());
         let call = |method: &str, key: &String| {
-            let (method, slot) = (format_ident!("{method}", span = span), keys.iter().position(|known| *known == key).unwrap_or_default());
+            let (method, slot) = (
+                format_ident!("{method}", span = span),
+                keys.iter().position(|known| *known == key).unwrap_or_default(),
+            );
             let key = format!("{key}\0");
             quote_spanned!(span=> __fields.#method::<#coded>(#slot, #key)?)
         };
@@ -192,7 +214,8 @@ impl Context<'_> {
     /// Writes the bound fields to `__out`.
     pub(super) fn write_content(&self, content: &Content, owner: &TokenStream) -> TokenStream {
         let stored = content.stored();
-        let (bindings, coded) = (stored.iter().map(|field| binding(field)), stored.iter().map(|field| self.coded(field)));
+        let (bindings, coded) =
+            (stored.iter().map(|field| binding(field)), stored.iter().map(|field| self.coded(field)));
         match content {
             Content::Unit => quote!(__odm::Ok(__odm::Tag::NULL)),
             Content::Newtype(_) => {
@@ -203,12 +226,19 @@ impl Context<'_> {
                 let positions = 0..stored.len();
                 quote!(let __start = __out.open()?; #(__out.item::<#coded>(#positions, #bindings)?;)* __out.close(__start, __odm::Tag::ARRAY))
             }
-            Content::Record(record) => self.write_document(record.tag.as_ref().map(|(key, name)| (key, name)), content, owner),
+            Content::Record(record) => {
+                self.write_document(record.tag.as_ref().map(|(key, name)| (key, name)), content, owner)
+            }
         }
     }
 
     /// Writes a document of a tag, if there is one, and the bound fields. A newtype's field is flattened.
-    pub(super) fn write_document(&self, tag: Option<(&String, &String)>, content: &Content, owner: &TokenStream) -> TokenStream {
+    pub(super) fn write_document(
+        &self,
+        tag: Option<(&String, &String)>,
+        content: &Content,
+        owner: &TokenStream,
+    ) -> TokenStream {
         let tag = tag.map(|(key, name)| {
             let header = header(key);
             quote!(__out.field_with(#header, |__out| __out.text(#name))?;)

@@ -12,7 +12,8 @@ use crate::{
 
 /// The `Field` at `path` in `model`. It passes through lists and maps to what they hold.
 pub fn field_of(model: impl ToTokens, FieldPath(names): &FieldPath) -> TokenStream {
-    let inside = names.iter().enumerate().map(|(at, name)| if at == 0 { quote!(.#name()) } else { quote!(.__inside().#name()) });
+    let inside =
+        names.iter().enumerate().map(|(at, name)| if at == 0 { quote!(.#name()) } else { quote!(.__inside().#name()) });
     quote_spanned!(span_of(names)=> <#model as __odm::Model>::fields() #(#inside)* .__field())
 }
 
@@ -67,9 +68,11 @@ impl Context<'_> {
     }
 
     pub(super) fn declarations(&self, field: &Field, record: &Record) -> Vec<TokenStream> {
-        let mut all: Vec<_> = field.declared.iter().filter_map(|declared| self.declaration(declared, field, record)).collect();
+        let mut all: Vec<_> =
+            field.declared.iter().filter_map(|declared| self.declaration(declared, field, record)).collect();
         if field.is_owned() {
-            let (codec, given) = (self.codec(field), field.placeholder.is_some() || field.default.is_some() || !self.item.has_builder);
+            let (codec, given) =
+                (self.codec(field), field.placeholder.is_some() || field.default.is_some() || !self.item.has_builder);
             let has_placeholder = if given { quote!(true) } else { quote!(#codec::placeholder().is_some()) };
             all.push(quote!(Owned { has_placeholder: || #has_placeholder }));
         }
@@ -92,13 +95,16 @@ impl Context<'_> {
             Declared::Pattern(pattern) => constraint(quote!(Pattern(#pattern))),
             Declared::Email => constraint(quote!(Email)),
             Declared::UniqueItems => constraint(quote!(UniqueItems)),
-            Declared::Custom(check) => {
-                constraint(quote_spanned!(check.span()=> Custom(|__raw| __odm::checked(#check(__odm::pass(&__raw.read::<#coded>()?))))))
-            }
+            Declared::Custom(check) => constraint(
+                quote_spanned!(check.span()=> Custom(|__raw| __odm::checked(#check(__odm::pass(&__raw.read::<#coded>()?))))),
+            ),
             Declared::KeepLast(len) => quote!(KeepLast(#len)),
             Declared::Copied => quote!(Copied),
             Declared::Role(name) | Declared::Statistic(name) => {
-                let (family, name) = (if matches!(declared, Declared::Role(_)) { quote!(Role) } else { quote!(Statistic) }, format_ident!("{name}"));
+                let (family, name) = (
+                    if matches!(declared, Declared::Role(_)) { quote!(Role) } else { quote!(Statistic) },
+                    format_ident!("{name}"),
+                );
                 quote!(#family(__odm::declaration::#family::#name))
             }
             Declared::Reference(reference) => self.reference(reference, field, record),
@@ -108,7 +114,8 @@ impl Context<'_> {
                     let coded = self.coded(record.stored().nth(*position)?);
                     Some(quote_spanned!(name.span()=> __odm::pass(&__odm::decode::<#coded>(&__values[#at])?)))
                 });
-                let call = quote_spanned!(function.span()=> |__values| __odm::computed::<#coded>(#function(#(#arguments),*)));
+                let call =
+                    quote_spanned!(function.span()=> |__values| __odm::computed::<#coded>(#function(#(#arguments),*)));
                 quote!(Function(__odm::declaration::Function { inputs: &[#(#positions),*], call: #call }))
             }
             Declared::Total { children, operation, value } => {
@@ -140,8 +147,12 @@ impl Context<'_> {
     fn bound(&self, field: &Field, bound: &Expr) -> TokenStream {
         let probe = self.probe(field, bound.span());
         match syn::parse2::<Lit>(bound.to_token_stream()) {
-            Ok(Lit::Int(_)) => quote_spanned!(bound.span()=> || __odm::check::number::<::core::primitive::i64, _, _, _, _, _>(#probe, #bound)),
-            Ok(Lit::Float(_)) => quote_spanned!(bound.span()=> || __odm::check::number::<::core::primitive::f64, _, _, _, _, _>(#probe, #bound)),
+            Ok(Lit::Int(_)) => {
+                quote_spanned!(bound.span()=> || __odm::check::number::<::core::primitive::i64, _, _, _, _, _>(#probe, #bound))
+            }
+            Ok(Lit::Float(_)) => {
+                quote_spanned!(bound.span()=> || __odm::check::number::<::core::primitive::f64, _, _, _, _, _>(#probe, #bound))
+            }
             _ => quote_spanned!(bound.span()=> || __odm::check::bound(#probe, #bound)),
         }
     }
@@ -156,10 +167,17 @@ impl Context<'_> {
         let (ty, own) = (&field.ty, &self.own);
         let (target, count) = match &reference.to {
             Some((model, _)) => (model.to_token_stream(), quote!(__odm::kind::Always)),
-            None => (quote_spanned!(ty.span()=> <#ty as __odm::check::Refers>::Target), quote_spanned!(ty.span()=> <#ty as __odm::check::Refers>::Count)),
+            None => (
+                quote_spanned!(ty.span()=> <#ty as __odm::check::Refers>::Target),
+                quote_spanned!(ty.span()=> <#ty as __odm::check::Refers>::Count),
+            ),
         };
-        let to = optional(reference.to.as_ref().map(|(_, key)| path_fn(quote!(check::key::<#ty, _, _, _, _, _>), &target, key)));
-        let mirror = optional(reference.mirror.as_ref().map(|mirror| path_fn(quote!(check::by::<#own, _, _, _, _, _>), &target, mirror)));
+        let to = optional(
+            reference.to.as_ref().map(|(_, key)| path_fn(quote!(check::key::<#ty, _, _, _, _, _>), &target, key)),
+        );
+        let mirror = optional(
+            reference.mirror.as_ref().map(|mirror| path_fn(quote!(check::by::<#own, _, _, _, _, _>), &target, mirror)),
+        );
         let copies = reference.copies.iter().filter_map(|copy| {
             let (position, frozen) = (record.position(&copy.field)?, copy.frozen);
             let sibling = &record.stored().nth(position)?.ty;

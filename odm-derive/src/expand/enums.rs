@@ -31,7 +31,9 @@ impl Variant {
     fn owner(&self, index: usize) -> TokenStream {
         let part = index + 1;
         match (&self.tagging, &self.content) {
-            (Tagging::Internal { .. }, _) | (_, Content::Unit | Content::Newtype(_) | Content::Tuple(_)) => quote!(<Self as __odm::Stored>::shape),
+            (Tagging::Internal { .. }, _) | (_, Content::Unit | Content::Newtype(_) | Content::Tuple(_)) => {
+                quote!(<Self as __odm::Stored>::shape)
+            }
             _ => quote!(<Self as __odm::HasFields<#part>>::content),
         }
     }
@@ -40,7 +42,8 @@ impl Variant {
 impl Context<'_> {
     pub(super) fn enum_codec(&self, variants: &[Variant]) -> Codec {
         let arms = variants.iter().enumerate().map(|(index, variant)| {
-            let (pattern, write) = (variant.content.pattern(&variant.constructor()), self.write_variant(variant, index));
+            let (pattern, write) =
+                (variant.content.pattern(&variant.constructor()), self.write_variant(variant, index));
             quote!(#pattern => { #write })
         });
         Codec {
@@ -78,7 +81,8 @@ impl Context<'_> {
     fn read_enum(&self, variants: &[Variant]) -> TokenStream {
         let name = self.item.name.to_string();
         let unknown = quote!(__odm::Err(__odm::Variant::unknown(#name)));
-        let (untagged, tagged): (Vec<_>, Vec<_>) = variants.iter().enumerate().partition(|(_, variant)| variant.tagging == Tagging::Untagged);
+        let (untagged, tagged): (Vec<_>, Vec<_>) =
+            variants.iter().enumerate().partition(|(_, variant)| variant.tagging == Tagging::Untagged);
         let read_tagged = tagged.first().map(|(_, first)| {
             let tagging = &first.tagging;
             let slots = slot_function(tagged.iter().flat_map(|(index, variant)| variant.names.iter().map(move |name| (name, *index))));
@@ -93,8 +97,11 @@ impl Context<'_> {
         if untagged.is_empty() {
             return read_tagged.unwrap_or(unknown);
         }
-        let tagged_attempt = read_tagged.map(|read| quote!(__variant.with(<Self as __odm::Stored>::shape, |__tag, __input| { #read })));
-        let attempts = tagged_attempt.into_iter().chain(untagged.iter().map(|(index, variant)| self.read_variant(variant, *index)));
+        let tagged_attempt =
+            read_tagged.map(|read| quote!(__variant.with(<Self as __odm::Stored>::shape, |__tag, __input| { #read })));
+        let attempts = tagged_attempt
+            .into_iter()
+            .chain(untagged.iter().map(|(index, variant)| self.read_variant(variant, *index)));
         quote! {
             let __variant = __odm::Variant::untagged(__tag, __input)?;
             #(if let __odm::Some(__result) = __odm::Variant::attempt(#attempts) { return __result; })*

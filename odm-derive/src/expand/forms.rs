@@ -39,9 +39,7 @@ impl Context<'_> {
         let (own, (parameters, _, clause)) = (&self.own, self.item.generics.split_for_impl());
         let known: Vec<_> = clause.iter().flat_map(|clause| &clause.predicates).collect();
         // Without the bounds that storing needs, which depend on these very impls.
-        let implement = |implemented: TokenStream, body: TokenStream| {
-            quote!(#[automatically_derived] impl #parameters #implemented for #own where #(#known,)* Self: 'static { #body })
-        };
+        let implement = |implemented: TokenStream, body: TokenStream| quote!(#[automatically_derived] impl #parameters #implemented for #own where #(#known,)* Self: 'static { #body });
         let mut impls = TokenStream::new();
         for field in self.item.fields() {
             let (number, ty) = (field.number, &field.ty);
@@ -51,12 +49,15 @@ impl Context<'_> {
                     Lit::Bool(_) => quote!(Bool(#value)),
                     _ => quote!(Number(#value)),
                 });
-                let body = quote!(const VALUES: &'static [__odm::form::Sentinel] = &[#(__odm::form::Sentinel::#values),*];);
+                let body =
+                    quote!(const VALUES: &'static [__odm::form::Sentinel] = &[#(__odm::form::Sentinel::#values),*];);
                 impls.extend(implement(quote!(__odm::form::Sentinels<#number>), body));
             }
             if let Some((serialize, deserialize)) = &field.form.with {
-                let serialize = serialize.as_ref().map_or(quote!(__odm::serde::Serialize::serialize), |path| quote!(#path));
-                let deserialize = deserialize.as_ref().map_or(quote!(__odm::serde::Deserialize::deserialize), |path| quote!(#path));
+                let serialize =
+                    serialize.as_ref().map_or(quote!(__odm::serde::Serialize::serialize), |path| quote!(#path));
+                let deserialize =
+                    deserialize.as_ref().map_or(quote!(__odm::serde::Deserialize::deserialize), |path| quote!(#path));
                 let body = quote! {
                     fn serialize<__S: __odm::serde::Serializer>(__value: &#ty, __to: __S) -> __odm::Result<__S::Ok, __S::Error> {
                         #serialize(__value, __to)

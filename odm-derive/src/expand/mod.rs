@@ -58,9 +58,10 @@ pub fn item(item: &Item) -> TokenStream {
     );
     let (core, forms, accessors) = (&item.core, context.form_impls(), context.accessors());
     let (model, builder) = match &item.body {
-        Body::Content(Content::Record(record)) => {
-            (item.model.as_ref().map(|model| context.model(model, record)), item.has_builder.then(|| context.builder(record)))
-        }
+        Body::Content(Content::Record(record)) => (
+            item.model.as_ref().map(|model| context.model(model, record)),
+            item.has_builder.then(|| context.builder(record)),
+        ),
         _ => (None, None),
     };
     let (patch, patch_impls) = match (&item.patch, &item.body) {
@@ -83,7 +84,9 @@ impl<'a> Context<'a> {
         let (name, (_, parameters, _)) = (&item.name, item.generics.split_for_impl());
         let mut context = Self { item, own: quote!(#name #parameters), generics: item.generics.clone() };
         let mut bounds: Vec<syn::WherePredicate> = Vec::new();
-        bounds.extend(item.generics.type_params().map(|parameter| &parameter.ident).map(|name| parse_quote!(#name: 'static)));
+        bounds.extend(
+            item.generics.type_params().map(|parameter| &parameter.ident).map(|name| parse_quote!(#name: 'static)),
+        );
         for field in item.fields().into_iter().filter(|field| context.is_generic(&field.ty)) {
             let (ty, form) = (&field.ty, context.form(field));
             bounds.push(match () {

@@ -95,7 +95,8 @@ fn index(index: &Index) -> TokenStream {
         quote!((|| __odm::check::path(#field), __odm::IndexKey::#kind))
     });
     let Index { unique, sparse, .. } = index;
-    let (name, ttl, partial) = (optional(index.name.as_ref()), optional(index.ttl_seconds), condition(quote!(Self), &index.partial));
+    let (name, ttl, partial) =
+        (optional(index.name.as_ref()), optional(index.ttl_seconds), condition(quote!(Self), &index.partial));
     let collation = optional(index.collation.as_ref().map(|(locale, strength)| quote!((#locale, #strength))));
     quote! {
         __odm::IndexDeclaration {

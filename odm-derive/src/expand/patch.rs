@@ -17,7 +17,8 @@ impl Context<'_> {
         let (mut fields, mut updates, mut readers) = (Vec::new(), Vec::new(), Vec::new());
         for (index, field) in record.stored().enumerate().filter(|(_, field)| !field.is_owned() && !field.is_id) {
             let Some(json) = patch.fields.iter().find(|json| json.member == field.member) else { continue };
-            let (member, ty, visibility, coded, options) = (&field.member, &field.ty, &field.visibility, self.coded(field), &json.options);
+            let (member, ty, visibility, coded, options) =
+                (&field.member, &field.ty, &field.visibility, self.coded(field), &json.options);
             let mut reader = present.clone();
             if let Some(custom) = &json.reader {
                 let function = format_ident!("__read_{}", field.number);
@@ -32,7 +33,10 @@ impl Context<'_> {
             fields.push(quote!(#[doc = #doc] #[serde(default, deserialize_with = #reader, #(#options),*)] #visibility #member: ::core::option::Option<#ty>));
             updates.push(quote!(self.#member.map(|__value| __odm::set_member::<#own, #coded>(#index, &__value))));
         }
-        let (doc, options) = (format!("Changes to a [`{}`], as the body of an HTTP PATCH gives them.", item.to_token_stream()), &patch.options);
+        let (doc, options) = (
+            format!("Changes to a [`{}`], as the body of an HTTP PATCH gives them.", item.to_token_stream()),
+            &patch.options,
+        );
         let declaration = quote! {
             #[doc = #doc]
             #[derive(::core::default::Default, #core::__private::serde::Deserialize)]

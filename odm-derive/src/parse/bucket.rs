@@ -15,24 +15,34 @@ const FIXED: [&str; 4] = ["_id", "seq", "bytes", "stats"];
 const DEFAULT_MAX: usize = 1000;
 
 pub fn parse(attribute: &Attribute, record: &mut Record, model: &Model, errors: &Errors) -> Bucket {
-    let mut bucket = Bucket { key: Vec::new(), time: 0, window_millis: None, max: DEFAULT_MAX, names: NAMES.map(str::to_owned) };
+    let mut bucket =
+        Bucket { key: Vec::new(), time: 0, window_millis: None, max: DEFAULT_MAX, names: NAMES.map(str::to_owned) };
     let (args, before) = (Arg::of(attribute, errors), errors.count());
     args::refuse_repeats(&args, &[], errors);
     for arg in &args {
         match arg.key().as_str() {
             "key" => bucket.key = key(arg, record, errors).unwrap_or_default(),
             "time" => {
-                let Some((name, at)) = arg.value(errors, "time = field").and_then(|name| sibling(record, &name, errors).map(|at| (name, at))) else {
+                let Some((name, at)) = arg
+                    .value(errors, "time = field")
+                    .and_then(|name| sibling(record, &name, errors).map(|at| (name, at)))
+                else {
                     continue;
                 };
                 bucket.time = at;
                 let field = record.fields.iter_mut().filter(|field| !field.skip).nth(at);
                 field.into_iter().for_each(|field| field.declared.push(Declared::Needs(Ident::clone(&name), "IsTime")));
             }
-            "window" => bucket.window_millis = arg.duration(errors).and_then(|millis| (millis > 0).then_some(millis).or_else(|| errors.fail(arg, "a window is longer than zero"))),
+            "window" => {
+                bucket.window_millis = arg.duration(errors).and_then(|millis| {
+                    (millis > 0).then_some(millis).or_else(|| errors.fail(arg, "a window is longer than zero"))
+                })
+            }
             "max" => bucket.max = arg.number(errors, 1).unwrap_or(DEFAULT_MAX),
             key if let Some(at) = NAMES.iter().position(|name| *name == key) => {
-                arg.text(errors, &format!("{key} = \"name\"")).into_iter().for_each(|name| bucket.names[at] = name.value());
+                arg.text(errors, &format!("{key} = \"name\""))
+                    .into_iter()
+                    .for_each(|name| bucket.names[at] = name.value());
             }
             _ => errors.unknown(arg, "`#[bucket]`", &[&["key", "time", "window", "max"], &NAMES[..]].concat()),
         }
@@ -44,7 +54,8 @@ pub fn parse(attribute: &Attribute, record: &mut Record, model: &Model, errors: 
         errors.at(attribute, "the events of a bucket cannot have a `#[schema_version]`");
     }
     for (at, field) in record.stored().enumerate() {
-        let collides = bucket.key.contains(&at) && (FIXED.contains(&field.key.as_str()) || bucket.names.contains(&field.key));
+        let collides =
+            bucket.key.contains(&at) && (FIXED.contains(&field.key.as_str()) || bucket.names.contains(&field.key));
         if collides || field.flatten || field.declared.iter().any(|declared| matches!(declared, Declared::Role(_))) {
             errors.at(&field.member, "a bucket has no room for this: its key needs a name of its own, and an event has no flattened fields or roles");
         }

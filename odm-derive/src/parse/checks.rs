@@ -28,7 +28,9 @@ pub fn item(item: &mut Item, is_model: bool, errors: &Errors) {
                 record.fields.iter().for_each(|field| belongs_here(field, item.model.as_ref(), is_model, errors));
                 roles_are_distinct(record, errors);
             }
-            Content::Newtype(fields) | Content::Tuple(fields) => fields.iter_mut().for_each(|field| declares_nothing(field, errors)),
+            Content::Newtype(fields) | Content::Tuple(fields) => {
+                fields.iter_mut().for_each(|field| declares_nothing(field, errors))
+            }
             Content::Unit => {}
         }
     }
@@ -39,7 +41,10 @@ pub fn sibling(record: &Record, name: &Ident, errors: &Errors) -> Option<usize> 
     record.position(name).or_else(|| {
         let names: Vec<_> = record.stored().map(Field::name).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        errors.fail(name, format!("this struct has no stored field `{name}`; {}", args::advise(&name.to_string(), &names)))
+        errors.fail(
+            name,
+            format!("this struct has no stored field `{name}`; {}", args::advise(&name.to_string(), &names)),
+        )
     })
 }
 
@@ -69,7 +74,9 @@ fn siblings_exist(record: &mut Record, errors: &Errors) {
                     reference.copies.retain(|copy| sibling(record, &copy.field, errors).is_some());
                     copied.extend(reference.copies.iter().map(|copy| copy.field.clone()));
                 }
-                Declared::Function { inputs, .. } if !inputs.iter().all(|input| sibling(record, input, errors).is_some()) => {
+                Declared::Function { inputs, .. }
+                    if !inputs.iter().all(|input| sibling(record, input, errors).is_some()) =>
+                {
                     *declaration = Declared::Copied;
                 }
                 _ => {}
@@ -89,19 +96,39 @@ fn siblings_exist(record: &mut Record, errors: &Errors) {
 
 fn belongs_here(field: &Field, model: Option<&Model>, is_model: bool, errors: &Errors) {
     let has = |test: fn(&Declared) -> bool| field.declared.iter().any(test);
-    let fills = |declared: &&Declared| matches!(declared, Declared::Function { .. } | Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_));
+    let fills = |declared: &&Declared| {
+        matches!(
+            declared,
+            Declared::Function { .. } | Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_)
+        )
+    };
     let problem = match () {
-        _ if (field.skip || field.flatten) && has(|declared| !matches!(declared, Declared::Needs(_, "IsEmbeddable"))) => {
+        _ if (field.skip || field.flatten)
+            && has(|declared| !matches!(declared, Declared::Needs(_, "IsEmbeddable"))) =>
+        {
             "a skipped or flattened field has no stored value of its own to put patterns or constraints on"
         }
-        _ if !is_model && has(|declared| matches!(declared, Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_) | Declared::Index { .. })) => {
+        _ if !is_model
+            && has(|declared| {
+                matches!(
+                    declared,
+                    Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_) | Declared::Index { .. }
+                )
+            }) =>
+        {
             "totals, subsets, indexes, timestamps, revisions and tenants belong on a field of a `#[derive(Model)]` struct"
         }
-        _ if has(|declared| matches!(declared, Declared::Statistic(_))) && model.is_none_or(|model| model.bucket.is_none()) => {
+        _ if has(|declared| matches!(declared, Declared::Statistic(_)))
+            && model.is_none_or(|model| model.bucket.is_none()) =>
+        {
             "`#[bucket(min, max, sum)]` needs `#[bucket(key = .., time = ..)]` on the struct"
         }
-        _ if field.declared.iter().filter(fills).count() + usize::from(field.is_id) > 1 => "two things would fill this field; keep one",
-        _ if field.placeholder.is_some() && !field.is_owned() => "`placeholder` is for a field that the library fills; write `default` here",
+        _ if field.declared.iter().filter(fills).count() + usize::from(field.is_id) > 1 => {
+            "two things would fill this field; keep one"
+        }
+        _ if field.placeholder.is_some() && !field.is_owned() => {
+            "`placeholder` is for a field that the library fills; write `default` here"
+        }
         _ => return,
     };
     errors.at(&field.member, problem);
@@ -116,7 +143,11 @@ fn roles_are_distinct(record: &Record, errors: &Errors) {
 }
 
 fn declares_nothing(field: &mut Field, errors: &Errors) {
-    if !std::mem::take(&mut field.declared).is_empty() || field.flatten || field.skip_if.is_some() || field.default.is_some() && !field.skip {
+    if !std::mem::take(&mut field.declared).is_empty()
+        || field.flatten
+        || field.skip_if.is_some()
+        || field.default.is_some() && !field.skip
+    {
         errors.at(&field.ty, "patterns, constraints, defaults and `flatten` need a named field; put them on the field that holds this type");
     }
 }

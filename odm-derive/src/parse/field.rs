@@ -22,8 +22,20 @@ const ROLES: [(&str, &str); 5] = [
     ("revision", "Revision"),
     ("tenant", "Tenant"),
 ];
-const OTHERS: &[&str] =
-    &["none_as", "one_or_many", "length", "range", "pattern", "email", "unique_items", "check", "index", "unique", "placeholder", "no_patch"];
+const OTHERS: &[&str] = &[
+    "none_as",
+    "one_or_many",
+    "length",
+    "range",
+    "pattern",
+    "email",
+    "unique_items",
+    "check",
+    "index",
+    "unique",
+    "placeholder",
+    "no_patch",
+];
 
 pub fn parse(mut field: Field, attributes: &[Attribute], options: &[Arg], errors: &Errors) -> Field {
     args::refuse_repeats(options, &["check"], errors);
@@ -42,13 +54,19 @@ fn apply(field: &mut Field, option: &Arg, errors: &Errors) -> Option<()> {
     let (declared, needed) = match key.as_str() {
         _ if let Some(form) = named(&FORMS) => {
             option.flag(errors);
-            return field.form.base.replace(form).and_then(|_| errors.fail(option, "a field has one form; remove this or the other"));
+            return field
+                .form
+                .base
+                .replace(form)
+                .and_then(|_| errors.fail(option, "a field has one form; remove this or the other"));
         }
         _ if let Some(role) = named(&ROLES) => (option.flag(errors).then_some(Declared::Role(role)), None),
         "no_patch" => return option.flag(errors).then_some(()),
         "one_or_many" => return option.flag(errors).then(|| field.form.one_or_many = true),
         "none_as" => return sentinels(option, errors).map(|sentinels| field.form.none_as = sentinels),
-        "placeholder" => return option.value(errors, "placeholder = expression").map(|value| field.placeholder = Some(value)),
+        "placeholder" => {
+            return option.value(errors, "placeholder = expression").map(|value| field.placeholder = Some(value));
+        }
         "index" | "unique" => (option.flag(errors).then_some(Declared::Index { unique: key == "unique" }), None),
         "length" => {
             let (min, max) = bounds(option, errors, |bound| bound.number(errors, 0))?;

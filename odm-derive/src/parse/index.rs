@@ -8,7 +8,8 @@ use crate::{
 
 const KEYS: [(&str, &str); 5] =
     [("asc", "Ascending"), ("desc", "Descending"), ("geo", "Sphere"), ("hashed", "Hashed"), ("wildcard", "Wildcard")];
-const OPTIONS: &[&str] = &["asc", "desc", "text", "geo", "hashed", "wildcard", "unique", "sparse", "ttl", "name", "partial", "collation"];
+const OPTIONS: &[&str] =
+    &["asc", "desc", "text", "geo", "hashed", "wildcard", "unique", "sparse", "ttl", "name", "partial", "collation"];
 
 pub fn parse(option: &Arg, errors: &Errors) -> Option<Index> {
     let (mut index, before) = (Index::default(), errors.count());
@@ -17,8 +18,12 @@ pub fn parse(option: &Arg, errors: &Errors) -> Option<Index> {
         match (arg.key().as_str(), inner.as_deref()) {
             ("unique", _) if arg.is_flag() => index.unique = true,
             ("sparse", _) if arg.is_flag() => index.sparse = true,
-            ("ttl", _) if arg.assignment().is_some() => index.ttl_seconds = arg.duration(errors).map(|millis| millis / 1000),
-            ("name", _) if arg.assignment().is_some() => index.name = arg.text(errors, "name = \"by_email\"").map(|name| name.value()),
+            ("ttl", _) if arg.assignment().is_some() => {
+                index.ttl_seconds = arg.duration(errors).map(|millis| millis / 1000)
+            }
+            ("name", _) if arg.assignment().is_some() => {
+                index.name = arg.text(errors, "name = \"by_email\"").map(|name| name.value())
+            }
             ("partial", Some(_)) => index.partial = criteria(&arg, errors)?,
             ("collation", Some(inner)) => index.collation = collation(&arg, inner, errors),
             ("wildcard", Some([])) => index.keys.push((FieldPath(Vec::new()), IndexKey::Plain("Wildcard"))),
@@ -26,21 +31,28 @@ pub fn parse(option: &Arg, errors: &Errors) -> Option<Index> {
                 let weight = match options {
                     [] => 1,
                     [weight] if weight.key() == "weight" => weight.number(errors, 1)?,
-                    _ => return errors.fail(&arg, "write `text(field)` or `text(field, weight = 5)`, once for each field"),
+                    _ => {
+                        return errors
+                            .fail(&arg, "write `text(field)` or `text(field, weight = 5)`, once for each field");
+                    }
                 };
                 index.keys.push((path.whole(errors, "text(field)")?, IndexKey::Text { weight }));
             }
             (key, Some([path])) if let Some((_, kind)) = KEYS.iter().find(|(name, _)| *name == key) => {
                 index.keys.push((path.whole(errors, &format!("{key}(field)"))?, IndexKey::Plain(kind)));
             }
-            (_, None) if arg.assignment().is_none() => index.keys.push((arg.whole(errors, "field.subfield")?, IndexKey::Plain("Ascending"))),
+            (_, None) if arg.assignment().is_none() => {
+                index.keys.push((arg.whole(errors, "field.subfield")?, IndexKey::Plain("Ascending")))
+            }
             _ => errors.unknown(&arg, "`index(..)`", OPTIONS),
         }
     }
     match () {
         _ if errors.count() > before => None,
         _ if index.keys.is_empty() => errors.fail(option, "an index needs a field: `index(field, unique)`"),
-        _ if index.ttl_seconds.is_some() && index.keys.len() > 1 => errors.fail(option, "a `ttl` index has exactly one field"),
+        _ if index.ttl_seconds.is_some() && index.keys.len() > 1 => {
+            errors.fail(option, "a `ttl` index has exactly one field")
+        }
         _ if index.sparse && !index.partial.is_empty() => errors.fail(option, "write either `sparse` or `partial(..)`"),
         _ => Some(index),
     }

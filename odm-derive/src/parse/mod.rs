@@ -43,8 +43,12 @@ pub fn item(mut input: DeriveInput, is_model: bool, errors: &Errors) -> Option<I
             "patch" if option.flag(errors) => item.patch = patch::parse(&input, &option, errors),
             "no_builder" => item.has_builder = !option.flag(errors),
             key if model::OPTIONS.contains(&key) && is_model => model_options.push(option),
-            key if model::OPTIONS.contains(&key) => errors.at(&option.name, format!("`{key}` needs `#[derive(Model)]`")),
-            _ => errors.unknown(&option, "`#[odm(..)]` on a type", &[model::OPTIONS, OPTIONS, serde::CONTAINER].concat()),
+            key if model::OPTIONS.contains(&key) => {
+                errors.at(&option.name, format!("`{key}` needs `#[derive(Model)]`"))
+            }
+            _ => {
+                errors.unknown(&option, "`#[odm(..)]` on a type", &[model::OPTIONS, OPTIONS, serde::CONTAINER].concat())
+            }
         }
     }
     misplaced(&input.attrs, &["embed", "reference", "extended_ref", "computed", "subset"], "on a field", errors);
@@ -52,8 +56,12 @@ pub fn item(mut input: DeriveInput, is_model: bool, errors: &Errors) -> Option<I
         Body::Content(Content::Record(record)) if is_model => {
             item.model = Some(model::parse(&input, record, &model_options, errors));
         }
-        _ if is_model => errors.at(&input.ident, "a model is a struct with named fields; derive `Embedded` on other types"),
-        _ => misplaced(&input.attrs, &["bucket", "schema_version", "upgrade"], "on a `#[derive(Model)]` struct", errors),
+        _ if is_model => {
+            errors.at(&input.ident, "a model is a struct with named fields; derive `Embedded` on other types")
+        }
+        _ => {
+            misplaced(&input.attrs, &["bucket", "schema_version", "upgrade"], "on a `#[derive(Model)]` struct", errors)
+        }
     }
     checks::item(&mut item, is_model, errors);
     Some(item)
@@ -95,15 +103,24 @@ struct ContentParser<'a> {
 impl ContentParser<'_> {
     fn variant(&mut self, input: &syn::Variant) -> Variant {
         let (attributes, options) = self.container.variant(input, self.errors);
-        options.iter().for_each(|option: &Arg| self.errors.unknown(option, "`#[odm(..)]` on a variant", serde::VARIANT));
-        misplaced(&input.attrs, &["embed", "reference", "extended_ref", "computed", "subset", "bucket"], "on a named field", self.errors);
+        options
+            .iter()
+            .for_each(|option: &Arg| self.errors.unknown(option, "`#[odm(..)]` on a variant", serde::VARIANT));
+        misplaced(
+            &input.attrs,
+            &["embed", "reference", "extended_ref", "computed", "subset", "bucket"],
+            "on a named field",
+            self.errors,
+        );
         let content = self.content(&input.fields, Some(&attributes));
         let tagging = attributes.tagging.clone();
         if matches!((&tagging, &content), (Tagging::Internal { .. }, Content::Tuple(_))) {
-            self.errors.at(&input.ident, "a tuple variant has no fields to put the tag among; name them, or add `content`");
+            self.errors
+                .at(&input.ident, "a tuple variant has no fields to put the tag among; name them, or add `content`");
         }
         if attributes.is_other && (!matches!(content, Content::Unit) || tagging == Tagging::Untagged) {
-            self.errors.at(&input.ident, "`other` needs a tagged variant without data; to keep the value, use `untagged`");
+            self.errors
+                .at(&input.ident, "`other` needs a tagged variant without data; to keep the value, use `untagged`");
         }
         let is_other = attributes.is_other && matches!(content, Content::Unit);
         Variant { name: input.ident.clone(), names: attributes.names, tagging, is_other, content }
@@ -120,7 +137,9 @@ impl ContentParser<'_> {
         let transparent = variant.is_none() && self.container.is_transparent();
         match input {
             Fields::Unit => Content::Unit,
-            _ if stored == 1 && (transparent || matches!(input, Fields::Unnamed(_)) && fields.len() == 1) => Content::Newtype(fields),
+            _ if stored == 1 && (transparent || matches!(input, Fields::Unnamed(_)) && fields.len() == 1) => {
+                Content::Newtype(fields)
+            }
             _ if transparent => {
                 self.errors.at(input, "`transparent` needs exactly one stored field");
                 Content::Tuple(fields)

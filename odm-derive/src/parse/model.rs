@@ -54,7 +54,9 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
 fn collection(option: &Arg, errors: &Errors) -> Option<Expr> {
     let name: Expr = option.value(errors, "collection = \"name\"")?;
     match &name {
-        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if text.value().is_empty() || text.value().contains(['$', '\0']) => {
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. })
+            if text.value().is_empty() || text.value().contains(['$', '\0']) =>
+        {
             errors.fail(text, "a collection's name is not empty and has no `$`")
         }
         _ => Some(name),
@@ -80,7 +82,10 @@ fn validation(option: &Arg, model: &mut Model, errors: &Errors) {
     let choice = |arg: &Arg, allowed: &[&str]| {
         let word: syn::Ident = arg.value(errors, &format!("{} = {}", arg.key(), allowed[0]))?;
         let text = word.to_string();
-        allowed.contains(&text.as_str()).then_some(text.clone()).or_else(|| errors.fail(word, args::advise(&text, allowed)))
+        allowed
+            .contains(&text.as_str())
+            .then_some(text.clone())
+            .or_else(|| errors.fail(word, args::advise(&text, allowed)))
     };
     for arg in option.list(errors, "validation(closed, level = moderate, action = warn)").unwrap_or_default() {
         match arg.key().as_str() {

@@ -11,7 +11,8 @@ use crate::{
 type Parser = fn(&Attribute, &[Arg], &Errors) -> Option<Vec<Declared>>;
 
 pub fn parse(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
-    let parsers: [(&str, Parser); 4] = [("embed", embed), ("computed", computed), ("subset", subset), ("bucket", statistics)];
+    let parsers: [(&str, Parser); 4] =
+        [("embed", embed), ("computed", computed), ("subset", subset), ("bucket", statistics)];
     for (name, parser) in parsers {
         if let Some(attribute) = args::single(attributes, name, errors) {
             let args = Arg::of(attribute, errors);
@@ -26,7 +27,8 @@ pub fn parse(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
 }
 
 fn embed(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<Declared>> {
-    let needs = Declared::Needs(attribute.path().get_ident()?.clone(), if args.is_empty() { "IsEmbeddable" } else { "IsList" });
+    let needs =
+        Declared::Needs(attribute.path().get_ident()?.clone(), if args.is_empty() { "IsEmbeddable" } else { "IsList" });
     let bound = match args {
         [] => None,
         [arg] if arg.key() == "max" => Some(Declared::Length { min: None, max: Some(arg.number(errors, 1)?) }),
@@ -35,7 +37,10 @@ fn embed(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<Dec
             errors.unknown(arg, "`#[embed]`", &["max", "keep_last"]);
             return None;
         }
-        [_, second, ..] => return errors.fail(second, "write either `max = n`, which refuses more, or `keep_last = n`, which drops the oldest"),
+        [_, second, ..] => {
+            return errors
+                .fail(second, "write either `max = n`, which refuses more, or `keep_last = n`, which drops the oldest");
+        }
     };
     Some(bound.into_iter().chain([needs]).collect())
 }
@@ -57,7 +62,8 @@ fn statistics(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Ve
 }
 
 fn reference(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
-    let (plain, extended) = (args::single(attributes, "reference", errors), args::single(attributes, "extended_ref", errors));
+    let (plain, extended) =
+        (args::single(attributes, "reference", errors), args::single(attributes, "extended_ref", errors));
     if plain.is_none() && extended.is_none() {
         return;
     }
@@ -71,7 +77,9 @@ fn reference(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
             "dbref" => field.form.base = option.flag(errors).then_some("DbRef"),
             "to" => match option.value(errors, "to = Model.field") {
                 Some(ModelPath(model, Some(key))) => reference.to = Some((model, key)),
-                Some(ModelPath(model, None)) => return errors.at(model, "name the key: `to = Model.field`; an `Id<Model>` needs no `to`"),
+                Some(ModelPath(model, None)) => {
+                    return errors.at(model, "name the key: `to = Model.field`; an `Id<Model>` needs no `to`");
+                }
                 None => return,
             },
             _ => errors.unknown(option, "`#[reference]`", &["on_delete", "to", "mirror", "dbref"]),
@@ -83,10 +91,14 @@ fn reference(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
     if let Some(extended) = extended {
         let listed = Arg::of(extended, errors);
         if listed.is_empty() {
-            errors.at(extended, "list the copies, as in `#[extended_ref(name, price = list_price)]`, or write `#[reference]`");
+            errors.at(
+                extended,
+                "list the copies, as in `#[extended_ref(name, price = list_price)]`, or write `#[reference]`",
+            );
         }
         for arg in listed {
-            let frozen = arg.call().filter(|_| arg.key() == "frozen" && arg.assignment().is_none()).map(|(_, list)| list);
+            let frozen =
+                arg.call().filter(|_| arg.key() == "frozen" && arg.assignment().is_none()).map(|(_, list)| list);
             let copies = frozen.as_deref().unwrap_or(std::slice::from_ref(&arg));
             reference.copies.extend(copies.iter().filter_map(|arg| copy(arg, frozen.is_some(), errors)));
         }
@@ -116,7 +128,10 @@ fn computed(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<
     let names_model = inputs.first().is_some_and(|input| input.key().starts_with(char::is_uppercase));
     if args.len() == 1 && !names_model {
         let function = syn::parse2(function).ok().or_else(|| errors.fail(first, format!("write `{EXAMPLE}`")))?;
-        let inputs = inputs.iter().map(|input| input.whole(errors, "function(field, ..)`, with whole fields of this `struct")).collect::<Option<_>>()?;
+        let inputs = inputs
+            .iter()
+            .map(|input| input.whole(errors, "function(field, ..)`, with whole fields of this `struct"))
+            .collect::<Option<_>>()?;
         return Some(vec![Declared::Function { function, inputs }]);
     }
     let operation = first.name.clone()?;
@@ -156,7 +171,13 @@ fn subset(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<De
     Some(vec![Declared::Subset { children, sort, max: max.number(errors, 1)? }])
 }
 
-fn children(model: syn::Path, attribute: &Attribute, options: &[Arg], others: &[&str], errors: &Errors) -> Option<Children> {
+fn children(
+    model: syn::Path,
+    attribute: &Attribute,
+    options: &[Arg],
+    others: &[&str],
+    errors: &Errors,
+) -> Option<Children> {
     let (mut by, mut when, before) = (None, Vec::new(), errors.count());
     for option in options {
         match option.key().as_str() {
@@ -177,7 +198,9 @@ fn children(model: syn::Path, attribute: &Attribute, options: &[Arg], others: &[
 pub fn criteria(option: &Arg, errors: &Errors) -> Option<Vec<Criterion>> {
     let example = format!("{0}(field = value)` or `{0}(|o| o.field().gt(0))", option.key());
     let criterion = |arg: &Arg| {
-        let equals = arg.assignment().and_then(|(path, value)| Some((syn::parse2::<FieldPath>(path).ok()?, syn::parse2(value).ok()?)));
+        let equals = arg
+            .assignment()
+            .and_then(|(path, value)| Some((syn::parse2::<FieldPath>(path).ok()?, syn::parse2(value).ok()?)));
         match (equals, syn::parse2(arg.to_token_stream())) {
             (Some((path, value)), _) => Some(Criterion::Equals(path, value)),
             (_, Ok(function @ Expr::Closure(_))) => Some(Criterion::Closure(function)),

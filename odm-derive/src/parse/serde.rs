@@ -13,13 +13,34 @@ use crate::{
 };
 
 pub const CONTAINER: &[&str] = &[
-    "rename", "rename_all", "rename_all_fields", "tag", "content", "untagged", "transparent", "default",
-    "deny_unknown_fields", "from", "try_from", "into", "ignore_serde",
+    "rename",
+    "rename_all",
+    "rename_all_fields",
+    "tag",
+    "content",
+    "untagged",
+    "transparent",
+    "default",
+    "deny_unknown_fields",
+    "from",
+    "try_from",
+    "into",
+    "ignore_serde",
 ];
 pub const VARIANT: &[&str] = &["rename", "alias", "rename_all", "other", "untagged", "stored", "ignore_serde"];
 pub const FIELD: &[&str] = &[
-    "rename", "alias", "default", "skip", "skip_serializing_if", "flatten", "with", "serialize_with",
-    "deserialize_with", "stored", "native", "ignore_serde",
+    "rename",
+    "alias",
+    "default",
+    "skip",
+    "skip_serializing_if",
+    "flatten",
+    "with",
+    "serialize_with",
+    "deserialize_with",
+    "stored",
+    "native",
+    "ignore_serde",
 ];
 
 /// The serde options that an `#[odm(..)]` option displaces, besides its namesake.
@@ -40,11 +61,16 @@ fn merge(attributes: &[Attribute], shared: &[&str], ignore: bool, errors: &Error
     let ignore = ignore || options.iter().any(|option| option.key() == "ignore_serde");
     let mut serde = Arg::all(attributes, "serde", errors);
     serde.retain(|arg| {
-        let displaces = |option: &Arg| option.name == arg.name && arg.key() != "alias" || displaced(&option.key()).contains(&arg.key().as_str());
+        let displaces = |option: &Arg| {
+            option.name == arg.name && arg.key() != "alias" || displaced(&option.key()).contains(&arg.key().as_str())
+        };
         !ignore && !options.iter().any(displaces)
     });
-    let (shared, own): (Vec<_>, Vec<_>) = options.into_iter().partition(|option| shared.contains(&option.key().as_str()));
-    serde.extend(shared.into_iter().filter(|option| !["stored", "native", "ignore_serde"].contains(&option.key().as_str())));
+    let (shared, own): (Vec<_>, Vec<_>) =
+        options.into_iter().partition(|option| shared.contains(&option.key().as_str()));
+    serde.extend(
+        shared.into_iter().filter(|option| !["stored", "native", "ignore_serde"].contains(&option.key().as_str())),
+    );
     (parse_quote!(#[serde(#(#serde),*)]), serde, own)
 }
 
@@ -82,9 +108,14 @@ pub fn container(input: &mut DeriveInput, errors: &Errors) -> (Container, Vec<Ar
     serde_derive_internals::replace_receiver(input);
     let (merged, serde, options) = merge(&input.attrs, CONTAINER, false, errors);
     if let Some(arg) = find(&serde, &["remote", "field_identifier", "variant_identifier"]) {
-        errors.at(arg, "this has no stored form; add `#[odm(ignore_serde)]`, or store the type with `#[odm(serde)]` on its field");
+        errors.at(
+            arg,
+            "this has no stored form; add `#[odm(ignore_serde)]`, or store the type with `#[odm(serde)]` on its field",
+        );
     }
-    let attributes = checked(errors, |context| attr::Container::from_ast(context, &DeriveInput { attrs: vec![merged], ..input.clone() }));
+    let attributes = checked(errors, |context| {
+        attr::Container::from_ast(context, &DeriveInput { attrs: vec![merged], ..input.clone() })
+    });
     let ignores_serde = find(&Arg::all(&input.attrs, "odm", &Errors::default()), &["ignore_serde"]).is_some();
     let (name, (_, generics, _)) = (&input.ident, input.generics.split_for_impl());
     (Container { attributes, ignores_serde, own_type: parse_quote!(#name #generics) }, options)
@@ -126,25 +157,44 @@ impl Container {
         if let Some(arg) = find(&serde, &["with", "serialize_with", "deserialize_with"]) {
             errors.at(arg, "put this on the variant's field, or add `#[odm(ignore_serde)]` to use it in serde only");
         }
-        let mut attributes = checked(errors, |context| attr::Variant::from_ast(context, &syn::Variant { attrs: vec![merged], ..input.clone() }));
+        let mut attributes = checked(errors, |context| {
+            attr::Variant::from_ast(context, &syn::Variant { attrs: vec![merged], ..input.clone() })
+        });
         attributes.rename_by_rules(self.attributes.rename_all_rules());
         let tagging = match self.attributes.tag() {
             _ if attributes.untagged() => Tagging::Untagged,
             attr::TagType::External => Tagging::External,
             attr::TagType::Internal { tag } => Tagging::Internal { tag: tag.clone() },
-            attr::TagType::Adjacent { tag, content } => Tagging::Adjacent { tag: tag.clone(), content: content.clone() },
+            attr::TagType::Adjacent { tag, content } => {
+                Tagging::Adjacent { tag: tag.clone(), content: content.clone() }
+            }
             attr::TagType::None => Tagging::Untagged,
         };
-        let names = names(attributes.name().serialize_name().to_string(), attributes.aliases().iter().map(ToString::to_string));
+        let names =
+            names(attributes.name().serialize_name().to_string(), attributes.aliases().iter().map(ToString::to_string));
         (Variant { is_other: attributes.other(), attributes, names, tagging }, options)
     }
 
-    pub fn field(&self, input: &syn::Field, position: usize, number: usize, variant: Option<&Variant>, errors: &Errors) -> (Field, Vec<Arg>) {
+    pub fn field(
+        &self,
+        input: &syn::Field,
+        position: usize,
+        number: usize,
+        variant: Option<&Variant>,
+        errors: &Errors,
+    ) -> (Field, Vec<Arg>) {
         let (merged, serde, options) = merge(&input.attrs, FIELD, self.ignores_serde, errors);
         let merged = syn::Field { attrs: vec![merged], ..input.clone() };
         let in_variant = variant.map(|variant| &variant.attributes);
         let mut attributes = checked(errors, |context| {
-            attr::Field::from_ast(context, position, &merged, in_variant, self.attributes.default(), &format_ident!("__private"))
+            attr::Field::from_ast(
+                context,
+                position,
+                &merged,
+                in_variant,
+                self.attributes.default(),
+                &format_ident!("__private"),
+            )
         });
         attributes.rename_by_rules(match in_variant {
             Some(variant) => variant.rename_all_rules().or(self.attributes.rename_all_fields_rules()),
@@ -164,7 +214,8 @@ impl Container {
             (_, attr::Default::Default) => Some(quote!(<#own_type as ::core::default::Default>::default().#member)),
             _ => None,
         };
-        let mut names = names(attributes.name().serialize_name().to_string(), attributes.aliases().iter().map(ToString::to_string));
+        let mut names =
+            names(attributes.name().serialize_name().to_string(), attributes.aliases().iter().map(ToString::to_string));
         let with = (attributes.serialize_with().cloned(), attributes.deserialize_with().cloned());
         let field = Field {
             member,

@@ -13,7 +13,8 @@ pub fn parse(attributes: &[Attribute], model: &mut Model, errors: &Errors) {
     if let Some(attribute) = declared {
         version(attribute, model, errors);
     }
-    let mut upgrades: Vec<_> = args::named(attributes, "upgrade").filter_map(|attribute| upgrade(attribute, model.version, errors)).collect();
+    let mut upgrades: Vec<_> =
+        args::named(attributes, "upgrade").filter_map(|attribute| upgrade(attribute, model.version, errors)).collect();
     upgrades.sort_by_key(|(_, steps)| steps[0].to);
     if errors.count() > before {
         return;
@@ -87,12 +88,19 @@ fn upgrade(attribute: &Attribute, current: u32, errors: &Errors) -> Option<(LitI
             }
         }
     }
-    let literal: LitInt = option("to").or_else(|| errors.fail(attribute, "add `to = n`: the version that this step leads to"))?.value(errors, "to = 2")?;
+    let literal: LitInt = option("to")
+        .or_else(|| errors.fail(attribute, "add `to = n`: the version that this step leads to"))?
+        .value(errors, "to = 2")?;
     let to = args::whole_number(&literal, errors, 2i32)? as u32;
     match (option("with"), option("back")) {
-        (None, Some(back)) => return errors.fail(back, "`back` is the inverse of `with = function`; a rename has one by nature"),
+        (None, Some(back)) => {
+            return errors.fail(back, "`back` is the inverse of `with = function`; a rename has one by nature");
+        }
         (Some(with), None) if to > current => {
-            return errors.fail(with, format!("this step is ahead of version {current}; add `back = function`, or raise `#[schema_version]`"));
+            return errors.fail(
+                with,
+                format!("this step is ahead of version {current}; add `back = function`, or raise `#[schema_version]`"),
+            );
         }
         _ => {}
     }

@@ -85,9 +85,9 @@ impl Stored for Uuid {
     fn read(tag: Tag, input: &mut Reader<'_>) -> Result<Self, CodecError> {
         let (subtype, bytes) = input.binary(tag)?;
         let bytes = bytes.try_into().ok().filter(|_| subtype == 4);
-        bytes.map(Uuid::from_bytes).ok_or_else(|| {
-            CodecError::invalid("a UUID of binary subtype 4; `#[odm(binary)]` reads subtype 0")
-        })
+        bytes
+            .map(Uuid::from_bytes)
+            .ok_or_else(|| CodecError::invalid("a UUID of binary subtype 4; `#[odm(binary)]` reads subtype 0"))
     }
     fn write(&self, out: &mut Writer) -> Result<Tag, CodecError> {
         out.binary(4, &self.bytes())

@@ -13,10 +13,7 @@ use crate::{
 };
 
 #[inline]
-pub(in crate::codec) fn read_option<F: Form<T>, T>(
-    tag: Tag,
-    input: &mut Reader<'_>,
-) -> Result<Option<T>, CodecError> {
+pub(in crate::codec) fn read_option<F: Form<T>, T>(tag: Tag, input: &mut Reader<'_>) -> Result<Option<T>, CodecError> {
     match tag {
         Tag::NULL => Ok(None),
         Tag::INLINE if !declares_any(F::shape(), input)? => Ok(None),
@@ -40,7 +37,7 @@ pub(in crate::codec) fn read_list<F: Form<T>, T>(tag: Tag, input: &mut Reader<'_
     const MOST_RESERVED: usize = 1 << 20;
     let mut items = input.items(tag)?;
     let mut list = Vec::with_capacity(items.estimate().min(MOST_RESERVED / size_of::<T>().max(1)));
-    while let Some(item) = items.next::<F, T>()? {
+    while let Some(item) = items.next_item::<F, T>()? {
         list.push(item);
     }
     Ok(list)

@@ -53,13 +53,19 @@ fn field(parent: &Bson, key: &str) -> Bson {
     match parent.as_str() {
         Some("$$ROOT") if is_plain_key(key) => format!("${key}").into(),
         Some(parent) if is_plain_key(key) => format!("{parent}.{key}").into(),
-        _ => choose(has_type(parent, "object"), bson!({ "$getField": { "field": literal(key), "input": parent } }), "$$REMOVE"),
+        _ => choose(
+            has_type(parent, "object"),
+            bson!({ "$getField": { "field": literal(key), "input": parent } }),
+            "$$REMOVE",
+        ),
     }
 }
 
 /// The value that a read would give for `path`, starting from `from`. `None` is null or missing.
 pub(crate) fn value(path: &Path, from: &Bson) -> Bson {
-    path.steps.iter().fold(present((path.root)(), from.clone()), |parent, step| present(step.shape(), child(parent, step)))
+    path.steps
+        .iter()
+        .fold(present((path.root)(), from.clone()), |parent, step| present(step.shape(), child(parent, step)))
 }
 
 fn present(shape: Shape, mut value: Bson) -> Bson {
@@ -117,7 +123,8 @@ fn is_variant(value: &Bson, shape: &EnumShape, index: usize) -> Bson {
 }
 
 fn any_stored(parent: &Bson, keys: &[&str]) -> Bson {
-    let missing: Bson = keys.iter().filter(|key| !key.contains('\0')).map(|key| has_type(&field(parent, key), "missing")).collect();
+    let missing: Bson =
+        keys.iter().filter(|key| !key.contains('\0')).map(|key| has_type(&field(parent, key), "missing")).collect();
     bson!({ "$not": [{ "$and": missing }] })
 }
 
@@ -154,14 +161,18 @@ fn passes(value: Bson, shape: Shape, test: &Test) -> Result<Bson> {
         };
         match test {
             Test::In(values) => bson!({ "$in": [value, literal(values.clone())] }),
-            Test::Sorts(comparison, operand) => bson!({ comparison.operator(): [or_null(value), literal(operand.clone())] }),
+            Test::Sorts(comparison, operand) => {
+                bson!({ comparison.operator(): [or_null(value), literal(operand.clone())] })
+            }
             // Here NaN is the smallest number, and `None` smaller still.
             Test::Range(comparison, operand) => bson!({ "$and": [
                 is_some(value), { "$ne": [value, f64::NAN] }, { comparison.operator(): [value, literal(operand.clone())] }
             ] }),
-            Test::Remainder { divisor, remainder } => {
-                choose(bson!({ "$isNumber": value }), bson!({ "$eq": [{ "$mod": [value, *divisor] }, *remainder] }), false)
-            }
+            Test::Remainder { divisor, remainder } => choose(
+                bson!({ "$isNumber": value }),
+                bson!({ "$eq": [{ "$mod": [value, *divisor] }, *remainder] }),
+                false,
+            ),
             Test::Matches(pattern) => {
                 let matches = bson!({ "$regexMatch": { "input": value, "regex": literal(pattern.for_server()) } });
                 choose(has_type(value, "string"), matches, false)

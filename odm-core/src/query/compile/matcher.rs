@@ -32,7 +32,11 @@ impl Match {
     /// `self`, built from [`Place::element`], holds for some element of the array at `key`.
     pub(super) fn for_some_element(self, key: &str, item: Shape) -> Option<Self> {
         match self {
-            Match::Or(options) => options.into_iter().map(|option| option.for_some_element(key, item)).collect::<Option<Vec<_>>>().map(Self::any),
+            Match::Or(options) => options
+                .into_iter()
+                .map(|option| option.for_some_element(key, item))
+                .collect::<Option<Vec<_>>>()
+                .map(Self::any),
             always if always == Self::TRUE => Some(Self::exists(&join(key, "0"))),
             other => Some(Self::op(key, "$elemMatch", other.element_operand(item)?)),
         }
@@ -41,7 +45,9 @@ impl Match {
     fn element_operand(self, item: Shape) -> Option<Document> {
         fn has_only(tree: &Match, test: fn(&str) -> bool) -> bool {
             match tree {
-                Match::And(parts) | Match::Or(parts) => !parts.is_empty() && parts.iter().all(|part| has_only(part, test)),
+                Match::And(parts) | Match::Or(parts) => {
+                    !parts.is_empty() && parts.iter().all(|part| has_only(part, test))
+                }
                 Match::Op { key, .. } | Match::Near { key, .. } => test(key),
                 Match::Raw { .. } => false,
             }
@@ -61,7 +67,8 @@ fn whole_document(condition: &Condition, depth: usize) -> Result<Match> {
     if depth > MAX_NESTING {
         return Err(Error::TooLarge(format!("a filter may nest {MAX_NESTING} levels deep")));
     }
-    let each = |parts: &[Condition]| parts.iter().map(|part| whole_document(part, depth + 1)).collect::<Result<Vec<_>>>();
+    let each =
+        |parts: &[Condition]| parts.iter().map(|part| whole_document(part, depth + 1)).collect::<Result<Vec<_>>>();
     Ok(match &condition.0 {
         Node::All(parts) => Match::all(each(parts)?),
         Node::Any(parts) => Match::any(each(parts)?),
@@ -94,7 +101,8 @@ pub(super) struct Place<'a> {
 impl Place<'_> {
     /// An array's element, if `$elemMatch` sees every element of this shape.
     pub fn element(item: Shape) -> Option<Place<'static>> {
-        let is_scalar = !item.may_be_array() && !item.contains(|shape| matches!(shape, Shape::Struct(_) | Shape::Map { .. }));
+        let is_scalar =
+            !item.may_be_array() && !item.contains(|shape| matches!(shape, Shape::Struct(_) | Shape::Map { .. }));
         (is_scalar || is_object(item)).then_some(Place { key: "", is_object: is_object(item) })
     }
 
@@ -120,7 +128,8 @@ impl Place<'_> {
         let none = if path.may_be_absent() { test(Test::IsSome)?.negated() } else { Match::FALSE };
         let if_accepted = |order, part| if comparison.accepts(order) { part } else { Match::FALSE };
         Some(match operand {
-            Bson::Null => if_accepted(std::cmp::Ordering::Equal, none.clone()).or(if_accepted(std::cmp::Ordering::Greater, none.negated())),
+            Bson::Null => if_accepted(std::cmp::Ordering::Equal, none.clone())
+                .or(if_accepted(std::cmp::Ordering::Greater, none.negated())),
             _ => test(Test::Range(comparison, operand.clone()))?.or(if_accepted(std::cmp::Ordering::Less, none)),
         })
     }
@@ -185,7 +194,9 @@ impl Place<'_> {
         match (variant.tag_key(), variant.content) {
             _ if shape.other == Some(index) => {
                 let others = (0..shape.variants.len()).filter(|other| *other != index);
-                Match::any(others.map(|other| self.is_variant(shape, other))).negated().and(self.is_some(Shape::Scalar(crate::codec::Tag::STRING)))
+                Match::any(others.map(|other| self.is_variant(shape, other)))
+                    .negated()
+                    .and(self.is_some(Shape::Scalar(crate::codec::Tag::STRING)))
             }
             _ if variant.tagging == Tagging::Untagged => Match::TRUE,
             (Some(tag), _) => Match::one_of(&join(self.key, tag), names()),
@@ -210,7 +221,9 @@ impl Place<'_> {
         };
         Some(match (test, shape) {
             (Test::IsSome | Test::IsStored, _) => self.is_some(shape),
-            (Test::In(values), Shape::Any) if values.iter().any(|value| matches!(value, Bson::Array(_))) => return None,
+            (Test::In(values), Shape::Any) if values.iter().any(|value| matches!(value, Bson::Array(_))) => {
+                return None;
+            }
             (Test::In(values), _) => not_inside(Match::one_of(key, values.clone())),
             (Test::Range(comparison, operand), _) => Match::op(key, comparison.operator(), operand.clone()),
             (Test::Remainder { divisor, remainder }, _) => Match::op(key, "$mod", vec![*divisor, *remainder]),

@@ -67,7 +67,8 @@ impl Operators {
     /// The guards that `filter` does not already imply.
     pub fn guards(&mut self, filter: &Match) -> Match {
         let guards = Match::all(std::mem::take(&mut self.guards));
-        let needed = guards.conjuncts().iter().filter(|guard| !filter.conjuncts().iter().any(|known| implies(known, guard)));
+        let needed =
+            guards.conjuncts().iter().filter(|guard| !filter.conjuncts().iter().any(|known| implies(known, guard)));
         Match::all(needed.cloned())
     }
 
@@ -90,7 +91,11 @@ impl Operators {
         let Some(key) = key else {
             // Setting what shares its parent's document has to leave the parent's other fields alone.
             let child = Target { shape, field, ..parent };
-            return if rest.is_empty() || shape.is_optional() { None } else { Some(guard.and(self.descend(child, rest, operation)?)) };
+            return if rest.is_empty() || shape.is_optional() {
+                None
+            } else {
+                Some(guard.and(self.descend(child, rest, operation)?))
+            };
         };
         if parent.may_be_missing || parent.shape.is_optional() {
             guard = guard.and(parent.place.is_document());
@@ -121,10 +126,17 @@ impl Operators {
         if let Some(filter) = filter {
             name = format!("e{}", self.array_filters.len());
             chosen = place.condition(filter)?;
-            let array_filter = Match::at(&name, filter).filter(|filter| *filter != Match::TRUE && *filter != Match::FALSE)?;
+            let array_filter =
+                Match::at(&name, filter).filter(|filter| *filter != Match::TRUE && *filter != Match::FALSE)?;
             self.array_filters.push(array_filter.render());
         }
-        let element = Target { path: &format!("{}.$[{name}]", list.path), place, shape: item, field: None, may_be_missing: false };
+        let element = Target {
+            path: &format!("{}.$[{name}]", list.path),
+            place,
+            shape: item,
+            field: None,
+            may_be_missing: false,
+        };
         let unusual = chosen.and(self.descend(element, rest, operation)?.negated());
         Some(unusual.for_some_element(list.place.key, item)?.negated().and(list.is_array()))
     }
@@ -134,7 +146,9 @@ impl Operators {
             Operation::Set(value) => ("$set", value.clone(), target.loses_nothing()?),
             Operation::Remove => ("$unset", "".into(), Match::TRUE),
             Operation::Inc(by) => ("$inc", by.clone(), target.can_add(by)?),
-            Operation::Mul(by) if target.is_unchecked() && matches!(target.shape.required(), Shape::Float { single: false }) => {
+            Operation::Mul(by)
+                if target.is_unchecked() && matches!(target.shape.required(), Shape::Float { single: false }) =>
+            {
                 ("$mul", by.clone(), target.holds_value())
             }
             Operation::Mul(by) if target.is_unchecked() => ("$mul", by.clone(), target.can_multiply(by)?),
@@ -175,7 +189,9 @@ impl Target<'_> {
     /// The stored value has no undeclared field for a `$set` to drop.
     fn loses_nothing(&self) -> Option<Match> {
         let cuts = |field: &FieldShape| field.keep_last().is_some();
-        if self.field.is_some_and(cuts) || self.shape.contains(|shape| matches!(shape, Shape::Struct(shape) if shape.fields.iter().any(cuts))) {
+        if self.field.is_some_and(cuts)
+            || self.shape.contains(|shape| matches!(shape, Shape::Struct(shape) if shape.fields.iter().any(cuts)))
+        {
             return None;
         }
         let declares_keys = |shape| match shape {
@@ -191,7 +207,9 @@ impl Target<'_> {
     }
 
     fn between(&self, low: Option<i128>, high: Option<i128>) -> Match {
-        let bound = |operator, bound: i128| Match::op(self.place.key, operator, bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+        let bound = |operator, bound: i128| {
+            Match::op(self.place.key, operator, bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        };
         Match::all(low.map(|low| bound("$gte", low)).into_iter().chain(high.map(|high| bound("$lte", high))))
     }
 
@@ -218,7 +236,8 @@ impl Target<'_> {
                 (stored, (min..=max).contains(&by))
             }
         };
-        let starts_at_zero = self.field.and_then(FieldShape::default_value).is_none_or(|default| order::same(&default, &0.into()));
+        let starts_at_zero =
+            self.field.and_then(FieldShape::default_value).is_none_or(|default| order::same(&default, &0.into()));
         let missing = match self.may_be_missing && starts_at_zero && from_zero_fits {
             true => Match::exists(self.place.key).negated(),
             false => Match::FALSE,
@@ -243,7 +262,8 @@ impl Target<'_> {
             match (constraint, operation) {
                 (Constraint::Length { max: Some(max), .. }, Operation::Push(items) | Operation::AddToSet(items)) => {
                     if keep_last.is_none_or(|kept| kept > *max) {
-                        guard = guard.and(self.place.has_length(item(), Comparison::Lte, max.checked_sub(items.len())?)?);
+                        guard =
+                            guard.and(self.place.has_length(item(), Comparison::Lte, max.checked_sub(items.len())?)?);
                     }
                 }
                 (Constraint::Length { min: Some(min), .. }, Operation::Pop { .. }) => {
@@ -255,7 +275,8 @@ impl Target<'_> {
                 _ => return None,
             }
         }
-        let starts_empty = self.field.and_then(FieldShape::default_value).is_none_or(|default| default == Bson::Array(Vec::new()));
+        let starts_empty =
+            self.field.and_then(FieldShape::default_value).is_none_or(|default| default == Bson::Array(Vec::new()));
         if self.may_be_missing && starts_empty && matches!(operation, Operation::Push(_) | Operation::AddToSet(_)) {
             guard = guard.or(Match::exists(self.place.key).negated());
         }

@@ -9,9 +9,21 @@ pub(crate) enum Match {
     And(Vec<Match>),
     Or(Vec<Match>),
     /// `{key: {operator: operand}}`. The key is empty for an array element itself.
-    Op { key: String, operator: &'static str, operand: Bson, negated: bool },
-    Near { key: String, center: [f64; 2], meters: f64 },
-    Raw { fragment: Document, negated: bool },
+    Op {
+        key: String,
+        operator: &'static str,
+        operand: Bson,
+        negated: bool,
+    },
+    Near {
+        key: String,
+        center: [f64; 2],
+        meters: f64,
+    },
+    Raw {
+        fragment: Document,
+        negated: bool,
+    },
 }
 
 impl Match {
@@ -28,10 +40,6 @@ impl Match {
 
     pub fn raw(fragment: Document) -> Self {
         Match::Raw { fragment, negated: false }
-    }
-
-    pub fn constant(holds: bool) -> Self {
-        if holds { Self::TRUE } else { Self::FALSE }
     }
 
     /// `$in` takes a regular expression for a pattern and refuses documents that look like operators.
@@ -126,7 +134,9 @@ impl Match {
     fn render_into(self, query: &mut Document, apart: &mut Vec<Document>) {
         let fragment = match self {
             Match::And(parts) => return parts.into_iter().for_each(|part| part.render_into(query, apart)),
-            Match::Near { key, center, meters } => return within_circle(&key, center, meters).render_into(query, apart),
+            Match::Near { key, center, meters } => {
+                return within_circle(&key, center, meters).render_into(query, apart);
+            }
             Match::Op { key, operator, operand, negated } => {
                 let (operator, operand) = match (negated, operator) {
                     (false, _) => (operator, operand),
@@ -139,7 +149,8 @@ impl Match {
                 match query.get_mut(&key) {
                     None => drop(query.insert(key, single(operator, operand))),
                     Some(Bson::Document(operators))
-                        if shares_key(operator) && operators.keys().all(|other| other != operator && shares_key(other)) =>
+                        if shares_key(operator)
+                            && operators.keys().all(|other| other != operator && shares_key(other)) =>
                     {
                         operators.insert(operator, operand);
                     }
@@ -148,7 +159,9 @@ impl Match {
                 return;
             }
             // Every document has an id, and the planner answers this without reading any.
-            Match::Or(parts) if parts.is_empty() => return Self::op("_id", "$in", Vec::<Bson>::new()).render_into(query, apart),
+            Match::Or(parts) if parts.is_empty() => {
+                return Self::op("_id", "$in", Vec::<Bson>::new()).render_into(query, apart);
+            }
             Match::Or(parts) => single("$or", parts.into_iter().map(Self::render).collect::<Vec<_>>()),
             Match::Raw { fragment, negated: true } => single("$nor", vec![fragment]),
             Match::Raw { fragment, .. } => fragment,

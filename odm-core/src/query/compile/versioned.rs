@@ -27,8 +27,16 @@ impl Versions {
     fn translate_tree(&self, filter: &Match, version: u32, exact: &mut bool) -> Match {
         let mut leaf = filter.clone();
         let translated = match &mut leaf {
-            Match::And(parts) => return Match::all(parts.iter().map(|part| self.translate_tree(part, version, exact)).collect::<Vec<_>>()),
-            Match::Or(parts) => return Match::any(parts.iter().map(|part| self.translate_tree(part, version, exact)).collect::<Vec<_>>()),
+            Match::And(parts) => {
+                return Match::all(
+                    parts.iter().map(|part| self.translate_tree(part, version, exact)).collect::<Vec<_>>(),
+                );
+            }
+            Match::Or(parts) => {
+                return Match::any(
+                    parts.iter().map(|part| self.translate_tree(part, version, exact)).collect::<Vec<_>>(),
+                );
+            }
             Match::Op { key, .. } | Match::Near { key, .. } => self.path_in(key, version).map(|path| *key = path),
             Match::Raw { fragment, .. } => self.translate_query(fragment, version).map(|query| *fragment = query),
         };
@@ -60,10 +68,13 @@ impl Versions {
     pub(crate) fn translate_expression(&self, expression: &Bson, version: u32) -> Option<Bson> {
         match expression {
             Bson::String(name) if name.starts_with("$$ROOT") || name.starts_with("$$CURRENT") => None,
-            _ if let Some(path) = expression::as_path(expression) => Some(format!("${}", self.path_in(path, version)?).into()),
+            _ if let Some(path) = expression::as_path(expression) => {
+                Some(format!("${}", self.path_in(path, version)?).into())
+            }
             Bson::Array(items) => items.iter().map(|item| self.translate_expression(item, version)).collect(),
             Bson::Document(fields) if !fields.contains_key("$literal") => {
-                let fields = fields.iter().map(|(key, value)| Some((key.clone(), self.translate_expression(value, version)?)));
+                let fields =
+                    fields.iter().map(|(key, value)| Some((key.clone(), self.translate_expression(value, version)?)));
                 fields.collect::<Option<Document>>().map(Bson::from)
             }
             constant => Some(constant.clone()),

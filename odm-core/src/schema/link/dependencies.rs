@@ -40,7 +40,10 @@ impl Derivation {
                 })
                 .collect(),
             Derivation::Function(function) => {
-                let inputs = function.inputs.iter().map(|input| (function.model, function.field.parent().join(Step::Field(input))));
+                let inputs = function
+                    .inputs
+                    .iter()
+                    .map(|input| (function.model, function.field.parent().join(Step::Field(input))));
                 vec![Node { outputs: vec![(function.model, function.field.clone())], inputs: inputs.collect() }]
             }
             Derivation::Total(total) => from_children(&total.children, total.value.iter().collect()),
@@ -72,9 +75,12 @@ pub(super) fn ordered(derivations: Vec<Derivation>, models: &[LinkedModel]) -> R
 
 fn sorted(nodes: &[Node], models: &[LinkedModel]) -> Result<Vec<usize>> {
     let dotted = |places: &[Place]| places.iter().map(|(model, path)| (*model, path.dotted())).collect::<Vec<_>>();
-    let (inputs, outputs): (Vec<_>, Vec<_>) = nodes.iter().map(|node| (dotted(&node.inputs), dotted(&node.outputs))).unzip();
+    let (inputs, outputs): (Vec<_>, Vec<_>) =
+        nodes.iter().map(|node| (dotted(&node.inputs), dotted(&node.outputs))).unzip();
     let reads = |reader: usize, writer: usize| {
-        inputs[reader].iter().any(|(model, input)| outputs[writer].iter().any(|(other, output)| model == other && overlaps(input, output)))
+        inputs[reader].iter().any(|(model, input)| {
+            outputs[writer].iter().any(|(other, output)| model == other && overlaps(input, output))
+        })
     };
     let (mut order, mut waiting) = (Vec::new(), (0..nodes.len()).collect::<Vec<_>>());
     while let Some(&first) = waiting.first() {
@@ -84,7 +90,11 @@ fn sorted(nodes: &[Node], models: &[LinkedModel]) -> Result<Vec<usize>> {
             // Following blockers for as many steps as there are nodes ends on the cycle itself.
             let on_cycle = (0..nodes.len()).fold(first, |at, _| blocker(at).unwrap_or(at));
             let (model, path) = &nodes[on_cycle].outputs[0];
-            return refuse(models[*model].shape, path, "is derived from itself, through a cycle of rules; make one of them a plain field or `frozen`");
+            return refuse(
+                models[*model].shape,
+                path,
+                "is derived from itself, through a cycle of rules; make one of them a plain field or `frozen`",
+            );
         }
         order.extend(ready);
         waiting = blocked;

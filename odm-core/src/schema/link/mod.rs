@@ -47,7 +47,11 @@ pub(crate) struct LinkedModel {
 }
 
 pub(super) fn refuse<T>(model: &ModelShape, path: &Path, why: impl std::fmt::Display) -> Result<T> {
-    let names: Vec<_> = path.steps.iter().filter_map(|step| if let Step::Field(field) = step { Some(field.name) } else { None }).collect();
+    let names: Vec<_> = path
+        .steps
+        .iter()
+        .filter_map(|step| if let Step::Field(field) = step { Some(field.name) } else { None })
+        .collect();
     Err(Error::Schema(format!("`{}`: {why}", [&[model.name], &names[..]].concat().join("."))))
 }
 
@@ -57,7 +61,10 @@ impl Linked {
         for (index, shape) in shapes.iter().enumerate() {
             let model = LinkedModel::new(index, shape)?;
             if let Some(other) = models.iter().find(|other| other.collection == model.collection) {
-                let why = format!("shares the collection `{}` with `{}`; give each its own", model.collection, other.shape.name);
+                let why = format!(
+                    "shares the collection `{}` with `{}`; give each its own",
+                    model.collection, other.shape.name
+                );
                 return refuse(shape, &model.root, why);
             }
             models.push(model);
@@ -73,12 +80,20 @@ impl LinkedModel {
         let root = Path::root(shape.shape);
         let collection = (shape.collection)();
         if collection.is_empty() || collection.contains(['$', '\0']) || collection.starts_with("system.") {
-            return refuse(shape, &root, "a collection's name is not empty, has no `$` and does not begin with `system.`");
+            return refuse(
+                shape,
+                &root,
+                "a collection's name is not empty, has no `$` and does not begin with `system.`",
+            );
         }
         let mut survey = Survey { model: shape, enclosing: Vec::new(), declared: Vec::new(), unlisted: false };
         survey.visit(&root)?;
         let role = |path: &Path| {
-            let role = path.field()?.declared.iter().find_map(|declared| if let Declaration::Role(role) = declared { Some(*role) } else { None });
+            let role = path
+                .field()?
+                .declared
+                .iter()
+                .find_map(|declared| if let Declaration::Role(role) = declared { Some(*role) } else { None });
             Some((role?, path.clone()))
         };
         let roles: Vec<_> = survey.declared.iter().filter_map(role).collect();
@@ -86,8 +101,11 @@ impl LinkedModel {
             index,
             shape,
             collection,
-            id: root.join(Step::Field(fields_of(root.shape()).iter().find(|field| field.key == "_id").unwrap_or(&UNDECLARED_ID))),
-            lossy: shape.skips_fields || root.shape().contains(|shape| matches!(shape, Shape::Instant | Shape::Opaque { .. })),
+            id: root.join(Step::Field(
+                fields_of(root.shape()).iter().find(|field| field.key == "_id").unwrap_or(&UNDECLARED_ID),
+            )),
+            lossy: shape.skips_fields
+                || root.shape().contains(|shape| matches!(shape, Shape::Instant | Shape::Opaque { .. })),
             root,
             indexes: Vec::new(),
             declared: survey.declared,
@@ -105,7 +123,9 @@ impl LinkedModel {
 
     /// Each declaration, with the path of its field.
     pub fn declarations(&self) -> impl Iterator<Item = (&Path, &'static Declaration)> {
-        self.declared.iter().flat_map(|path| path.field().into_iter().flat_map(|field| field.declared).map(move |declared| (path, declared)))
+        self.declared.iter().flat_map(|path| {
+            path.field().into_iter().flat_map(|field| field.declared).map(move |declared| (path, declared))
+        })
     }
 
     fn check_roles(&self) -> Result<()> {
@@ -114,9 +134,13 @@ impl LinkedModel {
             let problem = match role {
                 _ if path.steps.len() > 1 => "this attribute belongs on a field of the model itself",
                 Role::CreatedAt | Role::UpdatedAt if !is_date => "a timestamp must be stored as a date",
-                Role::DeletedAt if !is_date || !path.shape().is_optional() => "`deleted_at` must be an `Option` of a date",
+                Role::DeletedAt if !is_date || !path.shape().is_optional() => {
+                    "`deleted_at` must be an `Option` of a date"
+                }
                 Role::Revision if !matches!(path.shape(), Shape::Integer { .. }) => "a revision must be an integer",
-                Role::Tenant if path.shape().is_optional() || path.shape().may_be_array() => "a tenant must be one required value",
+                Role::Tenant if path.shape().is_optional() || path.shape().may_be_array() => {
+                    "a tenant must be one required value"
+                }
                 _ => continue,
             };
             return refuse(self.shape, path, problem);
@@ -163,7 +187,9 @@ impl Survey {
         if matches!(shape, Shape::Tuple(_)) || shape.type_id().is_some_and(|id| self.enclosing.contains(&id)) {
             self.unlisted = true;
             return match declares(|declared| !matches!(declared, Declaration::Constraint(_))) {
-                true => refuse(self.model, path, "patterns cannot be kept inside a tuple or a type that contains itself"),
+                true => {
+                    refuse(self.model, path, "patterns cannot be kept inside a tuple or a type that contains itself")
+                }
                 false => Ok(()),
             };
         }

@@ -129,20 +129,25 @@ impl<'a> Linker<'a> {
         let name = wanted().name;
         match self.models.iter().find(|model| model.shape.type_id == wanted().type_id) {
             Some(model) if model.shape.bucket.is_none() && user.shape.bucket.is_none() => Ok(model),
-            Some(_) => refuse(user.shape, path, "the events of a bucket take no part in references or totals; use a bare `Id`"),
+            Some(_) => {
+                refuse(user.shape, path, "the events of a bucket take no part in references or totals; use a bare `Id`")
+            }
             None => refuse(user.shape, path, format!("needs `{name}`; add it to `schema![..]`")),
         }
     }
 
     fn relation(&self, child: &LinkedModel, field: &Path, declared: &declaration::Reference) -> Result<Relation> {
         let target = self.model(declared.target, child, field)?;
-        let mut relation = bare(child, field, target, declared.to.map_or(target.id.clone(), |to| to()), declared.on_delete)?;
+        let mut relation =
+            bare(child, field, target, declared.to.map_or(target.id.clone(), |to| to()), declared.on_delete)?;
         relation.mirror = declared.mirror.map(|mirror| mirror());
         for copy in declared.copies {
             let (sibling, source) = (&fields_of(field.parent().shape())[copy.field], (copy.source)());
             let problem = match (sibling.shape)() {
                 shape if !shape.is_like(source.shape()) => "is stored in a form that its source's value does not have",
-                _ if relation.slots.steps.len() > field.steps.len() => "would have many sources; hold a `Vec` of a struct with the id and its copies",
+                _ if relation.slots.steps.len() > field.steps.len() => {
+                    "would have many sources; hold a `Vec` of a struct with the id and its copies"
+                }
                 shape if (source.may_be_absent() || field.shape().is_optional()) && !shape.is_optional() => {
                     "must be an `Option`, as its source or the reference may be `None`"
                 }
@@ -165,7 +170,9 @@ impl<'a> Linker<'a> {
         for relation in self.relations.clone() {
             let Some(mirror) = &relation.mirror else { continue };
             let (child, target) = (&self.models[relation.child], &self.models[relation.target]);
-            let is_list = |path: &Path| !path.may_be_absent() && matches!(path.shape(), Shape::List { item, .. } if item().type_id().is_none());
+            let is_list = |path: &Path| {
+                !path.may_be_absent() && matches!(path.shape(), Shape::List { item, .. } if item().type_id().is_none())
+            };
             if !is_list(&relation.field) || !is_list(mirror) || relation.key.dotted() != "_id" {
                 return refuse(child.shape, &relation.field, "both sides of a `mirror` must be plain lists of ids");
             }
@@ -174,7 +181,9 @@ impl<'a> Linker<'a> {
                 None => self.add(bare(target, mirror, child, child.id.clone(), OnDelete::Unset)?),
             };
             let back = &mut self.relations[back];
-            if back.mirror.get_or_insert(relation.field.clone()).dotted() != relation.field.dotted() || back.target != relation.child {
+            if back.mirror.get_or_insert(relation.field.clone()).dotted() != relation.field.dotted()
+                || back.target != relation.child
+            {
                 return refuse(child.shape, &relation.field, "its `mirror` mirrors another field");
             }
         }
@@ -182,7 +191,9 @@ impl<'a> Linker<'a> {
     }
 
     fn find(&self, model: &LinkedModel, field: &Path) -> Option<usize> {
-        self.relations.iter().position(|relation| relation.child == model.index && relation.field.dotted() == field.dotted())
+        self.relations
+            .iter()
+            .position(|relation| relation.child == model.index && relation.field.dotted() == field.dotted())
     }
 
     fn add(&mut self, relation: Relation) -> usize {
@@ -201,7 +212,9 @@ impl<'a> Linker<'a> {
         let when = declared.when.map_or(Condition::ALWAYS, |when| when());
         when.check_local().or_else(|error| refuse(parent.shape, field, error))?;
         match () {
-            _ if field.steps.len() > 1 => refuse(parent.shape, field, "a total or a subset belongs on a field of the model itself"),
+            _ if field.steps.len() > 1 => {
+                refuse(parent.shape, field, "a total or a subset belongs on a field of the model itself")
+            }
             _ if by.target != parent.index => refuse(parent.shape, field, "`by` refers to another model"),
             _ => Ok(Children { parent: parent.index, field: field.clone(), by, when }),
         }
@@ -210,7 +223,9 @@ impl<'a> Linker<'a> {
     fn total(&mut self, parent: &LinkedModel, field: &Path, declared: &declaration::Total) -> Result<Total> {
         let children = self.children(parent, field, &declared.children)?;
         let value = declared.value.map(|value| value());
-        if declared.operation != Operation::Avg && value.as_ref().is_some_and(|value| !value.shape().is_like(field.shape())) {
+        if declared.operation != Operation::Avg
+            && value.as_ref().is_some_and(|value| !value.shape().is_like(field.shape()))
+        {
             return refuse(parent.shape, field, "is stored in a form that the children's value does not have");
         }
         Ok(Total { children, operation: declared.operation, value })
@@ -221,14 +236,26 @@ impl<'a> Linker<'a> {
         let child = &self.models[children.by.child];
         let shown = match field.shape() {
             Shape::List { item, .. } if matches!(item(), Shape::Struct(_)) => fields_of(item()),
-            _ => return refuse(parent.shape, field, "a subset is a `Vec` of a struct that names some of the child's fields"),
+            _ => {
+                return refuse(
+                    parent.shape,
+                    field,
+                    "a subset is a `Vec` of a struct that names some of the child's fields",
+                );
+            }
         };
         let project = |shown: &'static FieldShape| {
             let source = fields_of(child.root.shape()).iter().find(|source| source.name == shown.name);
-            let fits = |source: Shape| source.is_like((shown.shape)()) && ((shown.shape)().is_optional() || !source.is_optional());
+            let fits = |source: Shape| {
+                source.is_like((shown.shape)()) && ((shown.shape)().is_optional() || !source.is_optional())
+            };
             match source.filter(|source| fits((source.shape)()) && !shown.flatten) {
                 Some(source) => Ok((shown, child.root.join(Step::Field(source)))),
-                None => refuse(parent.shape, field, format!("`{}` has no field `{}` of that type", child.shape.name, shown.name)),
+                None => refuse(
+                    parent.shape,
+                    field,
+                    format!("`{}` has no field `{}` of that type", child.shape.name, shown.name),
+                ),
             }
         };
         let projection = shown.iter().map(project).collect::<Result<_>>()?;
@@ -249,9 +276,22 @@ fn bare(child: &LinkedModel, field: &Path, target: &LinkedModel, key: Path, on_d
     let db_ref = fields_of(slots.shape()).iter().find(|field| field.key == "$id");
     let ids = db_ref.map_or(slots.clone(), |id| slots.join(Step::Field(id)));
     if !ids.shape().is_like(key.shape()) {
-        let why = format!("is stored in another form than the key of `{}`; give both the same `#[odm(..)]` form", target.shape.name);
+        let why = format!(
+            "is stored in another form than the key of `{}`; give both the same `#[odm(..)]` form",
+            target.shape.name
+        );
         return refuse(child.shape, field, why);
     }
     let field = field.clone();
-    Ok(Relation { child: child.index, target: target.index, field, slots, ids, key, on_delete, mirror: None, copies: Vec::new() })
+    Ok(Relation {
+        child: child.index,
+        target: target.index,
+        field,
+        slots,
+        ids,
+        key,
+        on_delete,
+        mirror: None,
+        copies: Vec::new(),
+    })
 }

@@ -40,7 +40,11 @@ pub(crate) fn render_versions(model: &LinkedModel, versions: impl IntoIterator<I
     let current = model.shape.versions.current;
     let others = versions.into_iter().filter(|version| *version != current);
     let mut branches: Vec<_> = [current].into_iter().chain(others).map(|version| branch(model, version)).collect();
-    let schema = if branches.len() == 1 { branches.remove(0) } else { doc! { "anyOf": branches } };
+    let schema = if branches.len() == 1 {
+        branches.remove(0)
+    } else {
+        doc! { "anyOf": branches }
+    };
     doc! { "$jsonSchema": schema }
 }
 

@@ -97,7 +97,8 @@ impl Renderer {
             return self.members(shape, parent, object);
         }
         let path = join(parent, field.key);
-        let changed = self.unstable.iter().filter(|changed| overlaps(changed, &path) && path != "_id").map(String::len).min();
+        let changed =
+            self.unstable.iter().filter(|changed| overlaps(changed, &path) && path != "_id").map(String::len).min();
         if changed.is_some_and(|len| len <= path.len() || !matches!(shape.required(), Shape::Struct(_))) {
             return object.allow(field.key);
         }
@@ -113,7 +114,8 @@ impl Renderer {
                 option
             };
             let absent = (!required).then(|| none_of(field.keys()));
-            let options = [doc! { "required": [field.key] }].into_iter().chain((1..keys.len()).map(from_alias)).chain(absent);
+            let options =
+                [doc! { "required": [field.key] }].into_iter().chain((1..keys.len()).map(from_alias)).chain(absent);
             object.all_of.push(any_of(options.collect()));
             field.aliases.iter().for_each(|alias| object.allow(alias));
         }
@@ -128,7 +130,8 @@ impl Renderer {
             options.push(match variant.tagging {
                 Tagging::Untagged => self.value(variant.content_shape(), path),
                 Tagging::External if shape.other == Some(index) => {
-                    let known: Vec<_> = shape.variants.iter().flat_map(|variant| variant.names.iter().copied()).collect();
+                    let known: Vec<_> =
+                        shape.variants.iter().flat_map(|variant| variant.names.iter().copied()).collect();
                     let mut document = doc! { "bsonType": "object", "minProperties": 1, "maxProperties": 1 };
                     document.extend(none_of(known.iter().copied()));
                     doc! { "anyOf": [{ "bsonType": "string", "not": { "enum": texts(&known) } }, document] }

@@ -49,7 +49,8 @@ impl Renderer {
                 doc! { "bsonType": ["double", "int", "long"], "anyOf": [{ "bsonType": "double" }, exact] }
             }
             Shape::Float { single: true } => {
-                let finite = doc! { "bsonType": "double", "minimum": f64::from(f32::MIN), "maximum": f64::from(f32::MAX) };
+                let finite =
+                    doc! { "bsonType": "double", "minimum": f64::from(f32::MIN), "maximum": f64::from(f32::MAX) };
                 let special = doc! { "not": { "minimum": f64::MIN, "maximum": f64::MAX } };
                 doc! { "bsonType": ["double", "int", "long"], "anyOf": [finite, exact, special] }
             }
@@ -75,7 +76,9 @@ impl Renderer {
             Shape::Map { key, value } => {
                 let value = self.value(value(), path);
                 match key_pattern(key()) {
-                    Some(keys) => doc! { "bsonType": "object", "patternProperties": { keys: value }, "additionalProperties": false },
+                    Some(keys) => {
+                        doc! { "bsonType": "object", "patternProperties": { keys: value }, "additionalProperties": false }
+                    }
                     None => doc! { "bsonType": "object", "additionalProperties": value },
                 }
             }
@@ -93,13 +96,17 @@ impl Renderer {
         let shape = (field.shape)();
         let mut schema = self.value(shape.required(), path);
         let mut add = |keyword: &str, value: Option<Bson>| match value {
-            Some(value) if keyword == "pattern" && schema.contains_key(keyword) => drop(schema.insert("allOf", vec![doc! { keyword: value }])),
+            Some(value) if keyword == "pattern" && schema.contains_key(keyword) => {
+                drop(schema.insert("allOf", vec![doc! { keyword: value }]))
+            }
             Some(value) => drop(schema.insert(keyword, value)),
             None => {}
         };
         let len = |len: Option<usize>| len.map(|len| Bson::Int64(len as i64));
         let number = |bound: &Option<fn() -> Bson>| {
-            bound.map(|bound| bound()).filter(|bound| matches!(Number::of(bound), Some(Number::Whole(_) | Number::Float(_))))
+            bound
+                .map(|bound| bound())
+                .filter(|bound| matches!(Number::of(bound), Some(Number::Whole(_) | Number::Float(_))))
         };
         let pattern = |source| constraint::compiled(source).ok().map(|pattern| pattern.for_server().into());
         for constraint in field.constraints() {
@@ -130,7 +137,9 @@ impl Renderer {
 fn or_none(mut schema: Document, optional: Shape) -> Document {
     let sentinels = optional.sentinels();
     let mut types = match schema.get("bsonType") {
-        _ if !sentinels.is_empty() || ["anyOf", "allOf", "enum", "not"].iter().any(|key| schema.contains_key(key)) => Vec::new(),
+        _ if !sentinels.is_empty() || ["anyOf", "allOf", "enum", "not"].iter().any(|key| schema.contains_key(key)) => {
+            Vec::new()
+        }
         Some(Bson::Array(types)) => types.clone(),
         Some(only) => vec![only.clone()],
         None => return schema,

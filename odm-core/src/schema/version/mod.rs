@@ -42,7 +42,8 @@ impl Versions {
 
     /// The stored values of the version field that mean one of `versions`.
     pub(crate) fn stored_values(versions: impl IntoIterator<Item = u32>) -> Vec<Bson> {
-        let spell = |version: u32| (version == 1).then_some(Bson::Null).into_iter().chain([Bson::Int32(version as i32)]);
+        let spell =
+            |version: u32| (version == 1).then_some(Bson::Null).into_iter().chain([Bson::Int32(version as i32)]);
         versions.into_iter().flat_map(spell).collect()
     }
 }
@@ -82,7 +83,13 @@ impl ModelShape {
         for (step, backwards) in self.versions.route(from, to) {
             converted = Cow::Owned(step.run(&converted, backwards).map_err(|failure| {
                 let (from, to) = if backwards { (step.to, step.to - 1) } else { (step.to - 1, step.to) };
-                Error::Upgrade { collection: (self.collection)(), id: id_of(document), from, to, reason: failure.to_string() }
+                Error::Upgrade {
+                    collection: (self.collection)(),
+                    id: id_of(document),
+                    from,
+                    to,
+                    reason: failure.to_string(),
+                }
             })?);
         }
         Ok(converted)

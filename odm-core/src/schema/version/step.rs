@@ -71,7 +71,12 @@ impl Change {
                     let tag = (converter.call)(Raw::document(document), result)?;
                     let (old, new) = (converter.shapes)();
                     let mut out = Writer::with_capacity(document.len() + result.bytes().len());
-                    overlay(Raw::document(document), Some(old), (Raw { tag, bytes: result.bytes() }, Some(new)), &mut out)?;
+                    overlay(
+                        Raw::document(document),
+                        Some(old),
+                        (Raw { tag, bytes: result.bytes() }, Some(new)),
+                        &mut out,
+                    )?;
                     Ok(out.into_bytes())
                 })
             }
@@ -169,7 +174,9 @@ fn overlay_items(
     for (previous, item) in stored.elements()?.zip(result.elements()?) {
         let (previous, item) = (previous?.value, item?);
         match (previous.tag, item.value.tag) {
-            (Tag::DOCUMENT, Tag::DOCUMENT) => out.entry(item.name()?, |out| overlay(previous, old, (item.value, new), out))?,
+            (Tag::DOCUMENT, Tag::DOCUMENT) => {
+                out.entry(item.name()?, |out| overlay(previous, old, (item.value, new), out))?
+            }
             _ => out.put(item.whole),
         }
     }

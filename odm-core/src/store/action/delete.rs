@@ -31,7 +31,8 @@ pub struct DeleteMany<M, State = Unfiltered> {
 impl Odm {
     /// Deletes the document with this id, softly if the model has a `deleted_at` field.
     pub fn delete<M: Identified>(&self, id: impl IntoId<M>) -> Delete<M> {
-        let filter = Condition::or_invalid(stored_id(id).and_then(|id| Ok(self.engine().model(M::model())?.has_id(id))));
+        let filter =
+            Condition::or_invalid(stored_id(id).and_then(|id| Ok(self.engine().model(M::model())?.has_id(id))));
         Delete { call: Call::new::<M>(self), filter, purge: false, model: PhantomData }
     }
 

@@ -1,17 +1,16 @@
 use std::{collections::HashSet, marker::PhantomData, sync::Arc};
 
-use futures_util::{StreamExt, TryStreamExt, stream::{self, BoxStream}};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 
 use super::{awaitable, output::Output};
 use crate::{
     Model, Odm, Result,
     bson::{Bson, Document, doc},
     codec::{Plain, Raw, splice},
-    query::{
-        Condition, FieldRef, Fields, Filter, Path, Sort, Step, View,
-        compile::expression,
-        kind::Equatable,
-    },
+    query::{Condition, FieldRef, Fields, Filter, Path, Sort, Step, View, compile::expression, kind::Equatable},
     schema::{BOOKKEEPING, order::Key},
     store::{
         options::option_setters,
@@ -35,7 +34,12 @@ pub struct Find<M, V = M> {
 impl Odm {
     /// Starts a query on every `M`.
     pub fn find<M: Model>(&self) -> Find<M> {
-        Find { call: Call::new::<M>(self), query: Query::new(Condition::ALWAYS), output: Output::model(), model: PhantomData }
+        Find {
+            call: Call::new::<M>(self),
+            query: Query::new(Condition::ALWAYS),
+            output: Output::model(),
+            model: PhantomData,
+        }
     }
 }
 
@@ -152,7 +156,10 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
 
     /// The different values of a field among the results, without `None`, in the server's order.
     /// For the elements of a list, pass `list().each()`.
-    pub async fn distinct<F: FieldRef<Model = M, Kind: Equatable>>(self, field: impl FnOnce(&Fields<M>) -> F) -> Result<Vec<F::Value>> {
+    pub async fn distinct<F: FieldRef<Model = M, Kind: Equatable>>(
+        self,
+        field: impl FnOnce(&Fields<M>) -> F,
+    ) -> Result<Vec<F::Value>> {
         let (path, read) = {
             let field = field(&M::fields());
             (field.as_field().path.clone(), field.as_field().read)
@@ -167,9 +174,14 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
     /// Runs the query once for each of `parents`, with `filter` added, and its sort and limit applying to each.
     ///
     /// Outside a transaction, 500 parents share one round trip.
-    pub async fn for_each<P>(self, parents: impl IntoIterator<Item = P>, filter: impl Fn(&Fields<M>, P) -> Filter<M>) -> Result<Vec<Vec<V>>> {
+    pub async fn for_each<P>(
+        self,
+        parents: impl IntoIterator<Item = P>,
+        filter: impl Fn(&Fields<M>, P) -> Filter<M>,
+    ) -> Result<Vec<Vec<V>>> {
         let (target, base) = self.scoped()?;
-        let narrowed = |parent| Query { filter: filter(&M::fields(), parent).condition.and(base.filter.clone()), ..base.clone() };
+        let narrowed =
+            |parent| Query { filter: filter(&M::fields(), parent).condition.and(base.filter.clone()), ..base.clone() };
         let queries: Vec<_> = parents.into_iter().map(narrowed).collect();
         self.call.read("for_each", self.output.collect_each(target, &queries)).await
     }
@@ -194,13 +206,18 @@ impl<V: Send> Output<V> {
             for (at, query) in queries.iter().enumerate() {
                 let mut stages = target.pipeline(query, &target.plan_query(query).await?);
                 stages.push(doc! { "$set": { &place: at as i32 } });
-                pipeline.extend(if at == 0 { stages } else { vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }] });
+                pipeline.extend(if at == 0 {
+                    stages
+                } else {
+                    vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }]
+                });
             }
             let mut batches = target.aggregate(pipeline, target.batch_size()).await?;
             while let Some(batch) = batches.next().await? {
                 for document in batch.documents()? {
                     let document = document?;
-                    let at = splice::lookup(Raw::document(document), &place)?.map_or(Ok(0), Raw::read::<Plain, usize>)?;
+                    let at =
+                        splice::lookup(Raw::document(document), &place)?.map_or(Ok(0), Raw::read::<Plain, usize>)?;
                     let value = self.read(target, document).await?;
                     groups[at].push(value);
                 }
@@ -211,7 +228,10 @@ impl<V: Send> Output<V> {
 }
 
 async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<Vec<Bson>> {
-    let mut parts = path.steps.split_inclusive(Step::fans_out).chain(path.steps.last().filter(|last| last.fans_out()).map(|_| &[][..]));
+    let mut parts = path
+        .steps
+        .split_inclusive(Step::fans_out)
+        .chain(path.steps.last().filter(|last| last.fans_out()).map(|_| &[][..]));
     let (mut root, mut from, mut stages) = (path.root, expression::root(), Vec::new());
     for steps in &mut parts {
         let (each, within) = match steps.split_last() {
@@ -224,7 +244,13 @@ async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<V
         from = "$v".into();
         if let Some((item, filter)) = each {
             stages.push(doc! { "$unwind": "$v" });
-            stages.extend(filter.as_deref().map(|filter| expression::condition(filter, &from)).transpose()?.map(|test| doc! { "$match": { "$expr": test } }));
+            stages.extend(
+                filter
+                    .as_deref()
+                    .map(|filter| expression::condition(filter, &from))
+                    .transpose()?
+                    .map(|test| doc! { "$match": { "$expr": test } }),
+            );
             root = *item;
         }
     }
@@ -232,7 +258,12 @@ async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<V
     if let (Some(first), Some(value)) = (stages.first_mut(), query.uses.first()) {
         *first = doc! { "$project": { "v": target.model.shape.versions.across(value.clone(), &plan.others) } };
     }
-    let stages = [target.stages(&query, &plan), stages, vec![doc! { "$group": { "_id": "$v" } }, doc! { "$sort": { "_id": 1 } }]].concat();
+    let stages = [
+        target.stages(&query, &plan),
+        stages,
+        vec![doc! { "$group": { "_id": "$v" } }, doc! { "$sort": { "_id": 1 } }],
+    ]
+    .concat();
     let (mut values, mut seen) = (Vec::new(), HashSet::new());
     for group in target.aggregate(stages, 20_000).await?.all().await? {
         let value = Raw::document(&group).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;

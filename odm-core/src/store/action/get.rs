@@ -80,7 +80,14 @@ impl Odm {
     }
 
     fn by_keys<M: Model>(&self, path: Option<Path>, keys: Result<Vec<Bson>>) -> GetMany<M> {
-        GetMany { call: Call::new::<M>(self), path, keys, query: Query::new(Condition::ALWAYS), output: Output::model(), model: PhantomData }
+        GetMany {
+            call: Call::new::<M>(self),
+            path,
+            keys,
+            query: Query::new(Condition::ALWAYS),
+            output: Output::model(),
+            model: PhantomData,
+        }
     }
 }
 
@@ -108,7 +115,10 @@ impl<M: Model, V: Send + 'static> GetMany<M, V> {
     /// Fetches only what the view `W` shows.
     pub fn select<W: View<Of = M>>(mut self) -> GetMany<M, W> {
         let output = Output::view(&mut self.query);
-        self.query.projection.get_or_insert_default().extend(self.path.iter().flat_map(Path::top_keys).map(|key| (key, None)));
+        self.query
+            .projection
+            .get_or_insert_default()
+            .extend(self.path.iter().flat_map(Path::top_keys).map(|key| (key, None)));
         GetMany { call: self.call, path: self.path, keys: self.keys, query: self.query, output, model: PhantomData }
     }
 
@@ -121,7 +131,10 @@ impl<M: Model, V: Send + 'static> GetMany<M, V> {
 
     async fn run(self) -> Result<Vec<Option<V>>> {
         let mut values: Vec<_> = self.keys.iter().flatten().map(|_| None).collect();
-        self.visit(|document, _, places| places.iter().try_for_each(|at| self.output.decode(document).map(|value| values[*at] = Some(value)))).await?;
+        self.visit(|document, _, places| {
+            places.iter().try_for_each(|at| self.output.decode(document).map(|value| values[*at] = Some(value)))
+        })
+        .await?;
         Ok(values)
     }
 }
@@ -147,7 +160,10 @@ impl<M: Model, K: 'static, V: Send + 'static> Load<M, K, V> {
         };
         let shape = self.many.visit(keep).await?;
         match self.many.path.filter(|_| is_shared) {
-            Some(path) => Err(crate::Error::Usage(format!("several `{}`s share one `{path}`, so it names no single target; use `find`", M::model().name))),
+            Some(path) => Err(crate::Error::Usage(format!(
+                "several `{}`s share one `{path}`, so it names no single target; use `find`",
+                M::model().name
+            ))),
             None => Ok(Loaded { values, by_key, encode: self.encode, shape }),
         }
     }

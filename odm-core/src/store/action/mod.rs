@@ -28,7 +28,9 @@ pub struct Unfiltered;
 pub struct Filtered;
 
 /// The states in which a write of many documents can be awaited.
-#[diagnostic::on_unimplemented(message = "this would write every document; add `.filter(..)`, or `.all()` if that is meant")]
+#[diagnostic::on_unimplemented(
+    message = "this would write every document; add `.filter(..)`, or `.all()` if that is meant"
+)]
 pub trait HasFilter {}
 
 impl HasFilter for Filtered {}

@@ -37,7 +37,9 @@ impl<V: View<Of: Model>> Output<V> {
         let (mut projection, model) = (Projection::default(), V::Of::model());
         let read = V::reading(&mut projection);
         query.projection = Some(projection.paths);
-        Output::Other(Arc::new(move |document| read(Raw::document(&model.current_form(document)?)).map_err(|cause| model.unreadable(document, cause))))
+        Output::Other(Arc::new(move |document| {
+            read(Raw::document(&model.current_form(document)?)).map_err(|cause| model.unreadable(document, cause))
+        }))
     }
 }
 
@@ -61,7 +63,9 @@ impl<V: Send> Output<V> {
 
     pub async fn collect(&self, target: Target<'_>, query: &Query) -> Result<Vec<V>> {
         let mut values = Vec::new();
-        target.drain(target.open(query).await?, &mut |document| self.decode(document).map(|value| values.push(value))).await?;
+        target
+            .drain(target.open(query).await?, &mut |document| self.decode(document).map(|value| values.push(value)))
+            .await?;
         Ok(values)
     }
 }

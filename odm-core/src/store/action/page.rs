@@ -29,7 +29,9 @@ pub struct OffsetPage<V> {
 
 fn check_size(query: &Query, size: u64) -> Result<()> {
     match size == 0 || query.skip > 0 || query.limit.is_some() {
-        true => Err(crate::Error::Usage("a page has a size of at least 1, which takes the place of `skip` and `limit`".into())),
+        true => Err(crate::Error::Usage(
+            "a page has a size of at least 1, which takes the place of `skip` and `limit`".into(),
+        )),
         false => Ok(()),
     }
 }
@@ -58,8 +60,14 @@ impl<M: Identified, V: Send + 'static> Find<M, V> {
             rows.reverse();
         }
         let (has_previous, has_next) = if backwards { (has_more, true) } else { (place.is_some(), has_more) };
-        let token = |row: Option<&Vec<u8>>, wanted, backwards| row.filter(|_| wanted).map(|row| keyset.token(target.model, row, backwards)).transpose();
-        let mut page = Page { items: Vec::new(), next: token(rows.last(), has_next, false)?, previous: token(rows.first(), has_previous, true)? };
+        let token = |row: Option<&Vec<u8>>, wanted, backwards| {
+            row.filter(|_| wanted).map(|row| keyset.token(target.model, row, backwards)).transpose()
+        };
+        let mut page = Page {
+            items: Vec::new(),
+            next: token(rows.last(), has_next, false)?,
+            previous: token(rows.first(), has_previous, true)?,
+        };
         for row in &rows {
             page.items.push(self.output.read(target, row).await?);
         }

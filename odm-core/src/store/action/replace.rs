@@ -35,9 +35,16 @@ impl Odm {
 
 impl Target<'_> {
     /// A request on the document with `image`'s id that holds only at `image`'s revision.
-    pub(super) fn request_on(self, image: &Bson, actions: Vec<Action>, mut expected: Expected) -> Result<(Bson, UpdateRequest)> {
+    pub(super) fn request_on(
+        self,
+        image: &Bson,
+        actions: Vec<Action>,
+        mut expected: Expected,
+    ) -> Result<(Bson, UpdateRequest)> {
         let id = self.model.id.value(image).map(|id| id.into_owned());
-        let id = id.ok_or_else(|| Error::Usage(format!("this `{}` has no `_id` to find its document by", self.model.shape.name)))?;
+        let id = id.ok_or_else(|| {
+            Error::Usage(format!("this `{}` has no `_id` to find its document by", self.model.shape.name))
+        })?;
         expected.extend(self.model.role(Role::Revision).map(|path| (path.clone(), path.natural(image))));
         Ok((id.clone(), UpdateRequest { query: Query::new(self.scoped(self.model.has_id(id))?), actions, expected }))
     }

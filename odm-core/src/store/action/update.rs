@@ -83,19 +83,33 @@ impl Odm {
     /// Updates the first document that passes every `filter`.
     pub fn update_one<M: Identified>(&self) -> UpdateOne<M> {
         let query = Query::new(Condition::ALWAYS);
-        UpdateOne { call: Call::new::<M>(self), id: None, query, update: Update::all([]), image: Image::Neither, gives: PhantomData }
+        UpdateOne {
+            call: Call::new::<M>(self),
+            id: None,
+            query,
+            update: Update::all([]),
+            image: Image::Neither,
+            gives: PhantomData,
+        }
     }
 
     /// Updates every document that passes a `filter`, or `all` of them.
     pub fn update_many<M: Identified>(&self) -> UpdateMany<M> {
-        UpdateMany { call: Call::new::<M>(self), query: Query::new(Condition::ALWAYS), update: Update::all([]), state: PhantomData }
+        UpdateMany {
+            call: Call::new::<M>(self),
+            query: Query::new(Condition::ALWAYS),
+            update: Update::all([]),
+            state: PhantomData,
+        }
     }
 
     /// Undoes the soft delete of the document with this id. Its references must still hold.
     pub fn restore<M: Identified>(&self, id: impl IntoId<M>) -> UpdateOne<M> {
         let mut restore = self.update(id);
         let deleted_at = self.engine().model(M::model()).and_then(|model| {
-            model.role(Role::DeletedAt).ok_or_else(|| Error::Usage(format!("`{}` has no `#[odm(deleted_at)]` field", model.shape.name)))
+            model
+                .role(Role::DeletedAt)
+                .ok_or_else(|| Error::Usage(format!("`{}` has no `#[odm(deleted_at)]` field", model.shape.name)))
         });
         restore.update = Update::new(deleted_at.map(|path| Action::set(path, Bson::Null)));
         restore.call.options().deleted = Deleted::Only;
@@ -121,7 +135,11 @@ macro_rules! changes {
 }
 
 fn request<M>(target: Target<'_>, query: Query, update: Update<M>) -> Result<UpdateRequest> {
-    Ok(UpdateRequest { query: Query { filter: target.scoped(query.filter)?, ..query }, actions: update.actions?, expected: Vec::new() })
+    Ok(UpdateRequest {
+        query: Query { filter: target.scoped(query.filter)?, ..query },
+        actions: update.actions?,
+        expected: Vec::new(),
+    })
 }
 
 impl From<&Outcome> for Updated {
@@ -245,7 +263,8 @@ impl<M: Model, State> UpdateMany<M, State> {
 
     async fn run(self) -> Result<Updated> {
         let target = self.call.target()?;
-        Ok((&self.call.write("update_many", target.update_all(request(target, self.query, self.update)?)).await?).into())
+        Ok((&self.call.write("update_many", target.update_all(request(target, self.query, self.update)?)).await?)
+            .into())
     }
 }
 

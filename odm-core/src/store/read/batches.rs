@@ -80,7 +80,9 @@ fn prefetch(mut cursor: Box<RawBatchCursor>) -> mpsc::Receiver<mongodb::error::R
 
 impl Batch {
     fn cursor(&self) -> Result<Raw<'_>> {
-        Ok(Raw::document(self.reply.as_raw_document().as_bytes()).get("cursor")?.ok_or(CodecError::from(Problem::Malformed))?)
+        Ok(Raw::document(self.reply.as_raw_document().as_bytes())
+            .get("cursor")?
+            .ok_or(CodecError::from(Problem::Malformed))?)
     }
 
     pub fn size(&self) -> usize {

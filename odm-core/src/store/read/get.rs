@@ -12,6 +12,7 @@ use crate::{
     query::{Condition, Path},
     schema::order::Key,
     store::{
+        handle::Reply,
         merger::Batcher,
         target::{Call, Target},
     },
@@ -20,11 +21,13 @@ use crate::{
 /// Keeps a query for many keys far below the 16 MB that a command may take.
 const KEYS_PER_QUERY: usize = 20_000;
 
+type Visit<'a> = &'a mut (dyn FnMut(&[u8], &Key, &[usize]) -> Result<()> + Send);
+
 #[derive(Clone)]
 struct Gets(Call);
 
-impl Batcher<Bson, Result<Option<Vec<u8>>>> for Gets {
-    fn run(&self, ids: Vec<Bson>) -> BoxFuture<'_, Vec<Result<Option<Vec<u8>>>>> {
+impl Batcher<Bson, Reply> for Gets {
+    fn run(&self, ids: Vec<Bson>) -> BoxFuture<'_, Vec<Reply>> {
         Box::pin(async move {
             let found = async {
                 let target = self.0.target()?;
@@ -68,13 +71,7 @@ impl Target<'_> {
     }
 
     /// Calls `visit` with each document of `base` that has one of `keys` at `path`, and that key's positions.
-    pub async fn visit_each(
-        self,
-        path: &Path,
-        keys: &[Bson],
-        base: Query,
-        visit: &mut (dyn FnMut(&[u8], &Key, &[usize]) -> Result<()> + Send),
-    ) -> Result<()> {
+    pub async fn visit_each(self, path: &Path, keys: &[Bson], base: Query, visit: Visit<'_>) -> Result<()> {
         let (mut places, mut distinct) = (HashMap::<Key, Vec<usize>>::with_capacity(keys.len()), Vec::new());
         for (at, key) in keys.iter().enumerate() {
             let places = places.entry(Key::of(&path.shape().natural(key))).or_default();
@@ -84,14 +81,20 @@ impl Target<'_> {
         let is_id = path.dotted() == "_id";
         let key_of = |document: &[u8]| -> Result<Bson> {
             Ok(match is_id {
-                true => path.shape().natural(&Raw::document(document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?),
+                true => {
+                    path.shape().natural(&Raw::document(document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?)
+                }
                 false => path.natural(&Raw::document(&self.model.shape.current_form(document)?).to_bson()?),
             })
         };
         for keys in distinct.chunks(KEYS_PER_QUERY) {
             let filter = Condition::one_of(path, keys.iter().map(|key| (*key).clone())).and(base.filter.clone());
             let query = Query { filter: self.scoped(filter)?, ..base.clone() };
-            let mut sink = |document: &[u8]| places.get_key_value(&Key::of(&key_of(document)?)).map_or(Ok(()), |(key, places)| visit(document, key, places));
+            let mut sink = |document: &[u8]| {
+                places
+                    .get_key_value(&Key::of(&key_of(document)?))
+                    .map_or(Ok(()), |(key, places)| visit(document, key, places))
+            };
             self.drain(self.open(&query).await?, &mut sink).await?;
         }
         Ok(())

@@ -74,7 +74,9 @@ impl Target<'_> {
         // The document at hand may be a projection.
         let id = crate::codec::Raw::document(document).get("_id")?.map(|id| id.to_bson()).transpose()?;
         let mut work = Work::dry_run(self.odm);
-        let found = work.load_matching(Target::plain(self.odm, self.model.index), Match::one_of("_id", Vec::from_iter(id)), 1).await?;
+        let found = work
+            .load_matching(Target::plain(self.odm, self.model.index), Match::one_of("_id", Vec::from_iter(id)), 1)
+            .await?;
         work.rebuild(self.model.index, &found, None, false).await?;
         match found.first().and_then(|entry| work.after(*entry)) {
             Some(image) => Ok(to_bytes(image)?),

@@ -41,7 +41,9 @@ impl Keyset {
     pub fn new(model: &LinkedModel, sort: &[SortKey]) -> Result<Self> {
         let key = |key: &SortKey| match key {
             SortKey::Field { path, descending } => Ok((path.clone(), *descending)),
-            SortKey::TextScore => Err(Error::Usage("a text score cannot be filtered on; use `offset_page` with it".into())),
+            SortKey::TextScore => {
+                Err(Error::Usage("a text score cannot be filtered on; use `offset_page` with it".into()))
+            }
         };
         let mut keys: Vec<_> = sort.iter().map(key).collect::<Result<_>>()?;
         if keys.iter().all(|(path, _)| path.dotted() != "_id") {
@@ -57,25 +59,32 @@ impl Keyset {
     }
 
     pub fn sort(&self, backwards: bool) -> Vec<SortKey> {
-        self.keys.iter().map(|(path, descending)| SortKey::Field { path: path.clone(), descending: *descending != backwards }).collect()
+        self.keys
+            .iter()
+            .map(|(path, descending)| SortKey::Field { path: path.clone(), descending: *descending != backwards })
+            .collect()
     }
 
     /// The rows beyond `place`.
     pub fn beyond(&self, place: &Place) -> Condition {
-        let test = |at: usize, comparison| Condition::test(&self.keys[at].0, Test::Sorts(comparison, place.values[at].clone()));
+        let test = |at: usize, comparison| {
+            Condition::test(&self.keys[at].0, Test::Sorts(comparison, place.values[at].clone()))
+        };
         let falls = |at: usize| self.keys[at].1 != place.backwards;
         let differs_at = |at: usize| {
             let ties = (0..at).map(|tie| test(tie, Comparison::Eq));
             Condition::all(ties).and(test(at, if falls(at) { Comparison::Lt } else { Comparison::Gt }))
         };
         // The bound on the first key repeats what follows, in a form that narrows an index scan.
-        test(0, if falls(0) { Comparison::Lte } else { Comparison::Gte }).and(Condition::any((0..self.keys.len()).map(differs_at)))
+        test(0, if falls(0) { Comparison::Lte } else { Comparison::Gte })
+            .and(Condition::any((0..self.keys.len()).map(differs_at)))
     }
 
     /// The token for the rows after, or before, a stored document.
     pub fn token(&self, model: &LinkedModel, document: &[u8], backwards: bool) -> Result<String> {
         let image = Raw::document(&model.shape.current_form(document)?).to_bson()?;
-        let values: Vec<_> = self.paths().map(|path| path.value(&image).map_or(Bson::Null, |value| value.into_owned())).collect();
+        let values: Vec<_> =
+            self.paths().map(|path| path.value(&image).map_or(Bson::Null, |value| value.into_owned())).collect();
         let mut payload = to_bytes(&doc! { "v": values, "b": backwards })?;
         payload.extend(checksum(&self.identity, &payload));
         Ok(URL_SAFE_NO_PAD.encode(payload))
@@ -84,7 +93,8 @@ impl Keyset {
     pub fn place(&self, token: &str) -> Result<Place> {
         let read = || {
             let bytes = URL_SAFE_NO_PAD.decode(token).ok()?;
-            let (payload, _) = bytes.split_last_chunk().filter(|(payload, sum)| checksum(&self.identity, payload) == **sum)?;
+            let (payload, _) =
+                bytes.split_last_chunk().filter(|(payload, sum)| checksum(&self.identity, payload) == **sum)?;
             let fields: Document = from_bytes(payload).ok()?;
             let values = fields.get_array("v").ok().filter(|values| values.len() == self.keys.len())?;
             Some(Place { values: values.clone(), backwards: fields.get_bool("b").ok()? })

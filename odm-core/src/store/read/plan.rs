@@ -61,7 +61,9 @@ fn signed(count: u64) -> i64 {
 impl Target<'_> {
     pub async fn plan_query(self, query: &Query) -> Result<Plan> {
         let key = |key: &SortKey| match key {
-            SortKey::Field { path, descending } => (expression::value(path, &expression::root()), if *descending { -1 } else { 1 }.into()),
+            SortKey::Field { path, descending } => {
+                (expression::value(path, &expression::root()), if *descending { -1 } else { 1 }.into())
+            }
             SortKey::TextScore => (format!("${SORT_KEYS}").into(), bson!({ "$meta": "textScore" })),
         };
         let keys: Vec<(Bson, Bson)> = query.sort.iter().map(key).collect();
@@ -124,7 +126,9 @@ impl Target<'_> {
     /// The whole query as a pipeline.
     pub fn pipeline(self, query: &Query, plan: &Plan) -> Vec<Document> {
         let mut stages = self.stages(query, plan);
-        let included = self.projection(query, plan).map(|paths| paths.into_iter().map(|(path, _)| (path, 1.into())).collect::<Document>());
+        let included = self
+            .projection(query, plan)
+            .map(|paths| paths.into_iter().map(|(path, _)| (path, 1.into())).collect::<Document>());
         stages.extend(included.map(|paths| doc! { "$project": paths }));
         stages.extend(query.with_score.then(|| doc! { "$set": { SCORE: { "$meta": "textScore" } } }));
         stages
@@ -135,10 +139,14 @@ impl Target<'_> {
             return Request::Pipeline(self.pipeline(query, &plan));
         }
         let projection = self.projection(query, &plan);
-        let include = |(path, slice): (String, Option<i64>)| (path, slice.map_or(1.into(), |len| bson!({ "$slice": len })));
+        let include =
+            |(path, slice): (String, Option<i64>)| (path, slice.map_or(1.into(), |len| bson!({ "$slice": len })));
         let projection: Document = projection.into_iter().flatten().map(include).collect();
         let mut options = FindOptions::default();
-        (options.skip, options.projection) = (Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0), Some(projection).filter(|paths| !paths.is_empty()));
+        (options.skip, options.projection) = (
+            Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0),
+            Some(projection).filter(|paths| !paths.is_empty()),
+        );
         match query.limit {
             Some(1) => options.limit = Some(-1),
             limit => (options.limit, options.batch_size) = (limit.map(signed), Some(self.batch_size())),
@@ -165,7 +173,9 @@ impl Target<'_> {
         let plan = self.plan_query(&query).await?;
         if self.plan().layout.is_none() {
             let limit = query.limit.filter(|limit| *limit > 0).map(|limit| limit.min(i64::MAX as u64));
-            let options = CountOptions::builder().skip(Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0)).limit(limit);
+            let options = CountOptions::builder()
+                .skip(Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0))
+                .limit(limit);
             return self.count(plan.filter.render(), options.build()).await;
         }
         let stages = [self.stages(&query, &plan), vec![doc! { "$count": "n" }]].concat();

@@ -23,7 +23,8 @@ impl<'a> Target<'a> {
     /// The versions besides the current one that may be stored.
     pub fn other_versions(self) -> impl Iterator<Item = u32> + use<> {
         let versions = &self.model.shape.versions;
-        let (current, has_no_older) = (versions.current, self.odm.site().models[self.model.index].has_no_older.load(Ordering::Relaxed));
+        let (current, has_no_older) =
+            (versions.current, self.odm.site().models[self.model.index].has_no_older.load(Ordering::Relaxed));
         versions.known().filter(move |version| *version > current || *version < current && !has_no_older)
     }
 
@@ -31,7 +32,8 @@ impl<'a> Target<'a> {
     /// versions that it can match. Each of those can answer the expressions in `uses`.
     pub async fn across_versions(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>)> {
         let versions = &self.model.shape.versions;
-        let (mut others, mut apart, mut branches, mut to_convert, mut computes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut others, mut apart, mut branches, mut to_convert, mut computes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for version in self.other_versions() {
             let translated = versions.translate(&filter, version);
             let used: Option<Vec<_>> = uses.iter().map(|used| versions.translate_expression(used, version)).collect();
@@ -62,7 +64,8 @@ impl<'a> Target<'a> {
         }
         // The server allows one `$text`, and only outside an `$or`.
         let is_text = |part: &&Match| matches!(part, Match::Raw { fragment, .. } if fragment.contains_key("$text"));
-        let without_text = |branch: &Match| Match::all(branch.conjuncts().iter().filter(|part| !is_text(part)).cloned());
+        let without_text =
+            |branch: &Match| Match::all(branch.conjuncts().iter().filter(|part| !is_text(part)).cloned());
         let text = Match::all(filter.conjuncts().iter().filter(is_text).cloned());
         let current = filter.and(versions.is_one_of(apart).negated());
         Ok((Match::any([&current].into_iter().chain(&branches).map(without_text)).and(text), others))
@@ -85,7 +88,8 @@ impl<'a> Target<'a> {
     /// Up to `limit` ids of the documents that match a compiled filter. Given a place to start after,
     /// they come in the order of ids, whatever their types; `MinKey` is the beginning.
     pub async fn ids(self, mut filter: Match, after: Option<&Bson>, limit: usize) -> Result<Vec<Bson>> {
-        let mut options = FindOptions::builder().projection(doc! { "_id": 1 }).limit(limit as i64).batch_size(limit as u32).build();
+        let mut options =
+            FindOptions::builder().projection(doc! { "_id": 1 }).limit(limit as i64).batch_size(limit as u32).build();
         if let Some(after) = after {
             options.sort = Some(doc! { "_id": 1 });
             if *after != Bson::MinKey {

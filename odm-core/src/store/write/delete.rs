@@ -18,8 +18,14 @@ impl Target<'_> {
         }
         if let Some(deleted_at) = self.model.role(Role::DeletedAt).filter(|_| !purge) {
             let query = Query::new(filter.and(self.model.is_live()));
-            let request = UpdateRequest { query, actions: vec![Action::set(deleted_at, self.now())], expected: Vec::new() };
-            return Ok(if many { self.update_all(request).await? } else { self.update_first(request, Image::Neither).await?.0 }.matched);
+            let request =
+                UpdateRequest { query, actions: vec![Action::set(deleted_at, self.now())], expected: Vec::new() };
+            return Ok(if many {
+                self.update_all(request).await?
+            } else {
+                self.update_first(request, Image::Neither).await?.0
+            }
+            .matched);
         }
         let need = self.plan().delete;
         if need > Need::Nothing && !many {
@@ -28,7 +34,14 @@ impl Target<'_> {
         }
         let (compiled, _) = self.across_versions(Match::of(&filter)?, &[]).await?;
         if need > Need::Nothing {
-            return Ok(for_all_matching(self, &compiled, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?.matched);
+            return Ok(for_all_matching(
+                self,
+                &compiled,
+                &Job::Change(Arc::new((filter, Intent::Delete))),
+                &mut |_| (),
+            )
+            .await?
+            .matched);
         }
         // What a filter means on a version without a step is unknown, so such a document is left alone.
         let versions = &self.model.shape.versions;

@@ -22,7 +22,8 @@ impl Diff {
     fn add(&mut self, path: &str, old: &Document, new: &Document) -> bool {
         // NaN differs from itself in Rust, and is no change.
         let differs = |old: &Bson, new: &Bson| old != new && !order::same(old, new);
-        let changed: Vec<_> = new.iter().filter(|(key, value)| old.get(key).is_none_or(|old| differs(old, value))).collect();
+        let changed: Vec<_> =
+            new.iter().filter(|(key, value)| old.get(key).is_none_or(|old| differs(old, value))).collect();
         let removed: Vec<_> = old.keys().filter(|key| !new.contains_key(key)).collect();
         if !changed.iter().map(|(key, _)| key).chain(&removed).all(|key| is_plain_key(key)) {
             return false;

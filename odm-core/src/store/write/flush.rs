@@ -31,7 +31,8 @@ impl Work {
             if waves.len() == MAX_WAVES {
                 return Err(Error::TooLarge(format!("a write may lead to {MAX_WAVES} rounds of further writes")));
             }
-            let mut batch: Vec<_> = self.entries_of(model).filter(|(_, entry)| entry.is_dirty).map(|(id, _)| id).collect();
+            let mut batch: Vec<_> =
+                self.entries_of(model).filter(|(_, entry)| entry.is_dirty).map(|(id, _)| id).collect();
             batch.retain(|entry| self.keep_if_changed(*entry));
             for entry in &batch {
                 self.stamp(*entry)?;
@@ -80,11 +81,15 @@ impl Work {
         let (linked, plan) = (&engine.models[model], &engine.plans[model]);
         let deltas: Vec<_> = batch.iter().map(|entry| self.delta(*entry)).collect();
         for Delta { entry, before, after } in &deltas {
-            if let Some(after) = after.as_deref().filter(|_| linked.has_unlisted_constraints || !plan.constrained.is_empty()) {
+            if let Some(after) =
+                after.as_deref().filter(|_| linked.has_unlisted_constraints || !plan.constrained.is_empty())
+            {
                 linked.check(after, before.as_deref())?;
             }
             match (before, after) {
-                (None, Some(after)) => inserts.push(raw(to_bytes(&**after).map_err(Error::from).and_then(|bytes| linked.check_size(&bytes).map(|()| bytes))?)?),
+                (None, Some(after)) => inserts.push(raw(to_bytes(&**after)
+                    .map_err(Error::from)
+                    .and_then(|bytes| linked.check_size(&bytes).map(|()| bytes))?)?),
                 (_, None) => deletes.push(self.unchanged(*entry)?),
                 (Some(before), Some(after)) => {
                     let filter = self.unchanged(*entry)?;
@@ -106,7 +111,13 @@ impl Work {
     fn unchanged(&self, entry: EntryId) -> Result<Match> {
         let entry = self.entry(entry);
         let by_id = Match::op("_id", "$eq", entry.id.clone());
-        let Some(stored) = entry.stored.as_ref().map(|(_, stored)| stored).or(entry.before.as_ref()).filter(|_| self.odm.0.turn.is_none()) else {
+        let Some(stored) = entry
+            .stored
+            .as_ref()
+            .map(|(_, stored)| stored)
+            .or(entry.before.as_ref())
+            .filter(|_| self.odm.0.turn.is_none())
+        else {
             return Ok(by_id);
         };
         if to_bytes(&**stored)?.len() > MAX_COMPARED {
@@ -132,7 +143,10 @@ impl Work {
                         (Some(diff), stored)
                     }
                     None if version > versions.current && before != &**after => {
-                        let newer = Arc::new(Raw::document(&shape.convert(&to_bytes(&**after)?, versions.current, version)?).to_bson()?);
+                        let newer = Arc::new(
+                            Raw::document(&shape.convert(&to_bytes(&**after)?, versions.current, version)?)
+                                .to_bson()?,
+                        );
                         entry.stored = Some((version, newer.clone()));
                         (Diff::between(&stored, &newer), newer)
                     }
@@ -146,19 +160,31 @@ impl Work {
         })
     }
 
-    async fn send(&self, model: usize, inserts: Vec<crate::bson::RawDocumentBuf>, deletes: Vec<Match>, updates: Vec<(Match, Statement)>) -> Result<()> {
+    async fn send(
+        &self,
+        model: usize,
+        inserts: Vec<crate::bson::RawDocumentBuf>,
+        deletes: Vec<Match>,
+        updates: Vec<(Match, Statement)>,
+    ) -> Result<()> {
         let target = self.target(model);
         let mut missed = (deletes.len() + updates.len()) as u64;
         if !deletes.is_empty() {
             let ids = |part: &Match| if let Match::Op { operand, .. } = part { Some(operand.clone()) } else { None };
-            let filter = deletes.iter().map(ids).collect::<Option<_>>().map_or_else(|| Match::any(deletes), |ids| Match::one_of("_id", ids));
+            let filter = deletes
+                .iter()
+                .map(ids)
+                .collect::<Option<_>>()
+                .map_or_else(|| Match::any(deletes), |ids| Match::one_of("_id", ids));
             missed -= target.delete(filter.render(), true).await?.min(missed);
         }
         let (mut statements, is_alone) = (Vec::new(), updates.len() == 1);
         for (filter, statement) in updates {
             missed -= match statement {
                 Statement::Replace(document) => target.replace(filter.render(), document).await?.matched_count,
-                Statement::Update(update) if is_alone => target.update(filter.render(), update, Vec::new(), false).await?.matched_count,
+                Statement::Update(update) if is_alone => {
+                    target.update(filter.render(), update, Vec::new(), false).await?.matched_count
+                }
                 Statement::Update(update) => {
                     statements.push(doc! { "q": filter.render(), "u": update });
                     0
@@ -170,7 +196,12 @@ impl Work {
         }
         match inserts.is_empty() {
             true => Ok(()),
-            false => target.insert(&inserts, true).await?.into_iter().next().map_or(Ok(()), |(at, error)| Err(error.after(at as u64))),
+            false => target
+                .insert(&inserts, true)
+                .await?
+                .into_iter()
+                .next()
+                .map_or(Ok(()), |(at, error)| Err(error.after(at as u64))),
         }
     }
 }

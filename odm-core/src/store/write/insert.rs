@@ -13,6 +13,7 @@ use crate::{
     schema::{Shape, constraint, declaration::Role},
     store::{
         DriverError,
+        handle::Reply,
         merger::Batcher,
         rule::Need,
         target::{Call, Target},
@@ -42,26 +43,43 @@ impl Target<'_> {
         let model = self.model;
         let mut fills: Vec<(String, Bson)> = Vec::new();
         if self.plan().layout.is_none() && Raw::document(document).get("_id")?.is_none_or(|id| id.tag == Tag::NULL) {
-            fills.push(("_id".to_owned(), fresh_id(model.id.shape()).ok_or_else(|| {
-                Error::Usage(format!("the id of a `{}` is `None`, and the library cannot make one of its type", model.shape.name))
-            })?));
+            fills.push((
+                "_id".to_owned(),
+                fresh_id(model.id.shape()).ok_or_else(|| {
+                    Error::Usage(format!(
+                        "the id of a `{}` is `None`, and the library cannot make one of its type",
+                        model.shape.name
+                    ))
+                })?,
+            ));
         }
         if let Some(path) = model.role(Role::Tenant) {
-            let given = splice::lookup(Raw::document(document), &path.dotted())?.map_or(Ok(Bson::Null), Raw::to_bson)?;
+            let given =
+                splice::lookup(Raw::document(document), &path.dotted())?.map_or(Ok(Bson::Null), Raw::to_bson)?;
             let default = path.field().and_then(|field| field.default_value());
             let is_unset = path.shape().reads_same(Some(&given), Some(&default.unwrap_or_else(|| path.shape().zero())));
             match self.tenant()? {
                 Some(tenant) if path.shape().reads_same(Some(&given), Some(tenant)) => {}
                 Some(tenant) if is_unset => fills.push((path.dotted(), path.shape().stored(tenant))),
-                Some(_) => return Err(Error::Usage(format!("`{path}` of the new `{}` is not the handle's tenant", model.shape.name))),
+                Some(_) => {
+                    return Err(Error::Usage(format!(
+                        "`{path}` of the new `{}` is not the handle's tenant",
+                        model.shape.name
+                    )));
+                }
                 None => {}
             }
         }
         if !mode.import {
-            let mut stamped = [Role::CreatedAt, Role::UpdatedAt].into_iter().filter_map(|role| model.role(role)).peekable();
+            let mut stamped =
+                [Role::CreatedAt, Role::UpdatedAt].into_iter().filter_map(|role| model.role(role)).peekable();
             let now = stamped.peek().map(|_| self.now());
             fills.extend(stamped.map(|path| (path.dotted(), now.clone().unwrap_or_default())));
-            fills.extend(model.role(Role::Revision).and_then(|path| Some((path.dotted(), arithmetic::integer(path.shape(), 0)?))));
+            fills.extend(
+                model
+                    .role(Role::Revision)
+                    .and_then(|path| Some((path.dotted(), arithmetic::integer(path.shape(), 0)?))),
+            );
         }
         for (path, value) in &fills {
             *document = with_raw(value, |value| splice::with(document, path, Some(value)))??;
@@ -89,7 +107,9 @@ impl Target<'_> {
             results.push(if differs { Inserted::As(document.clone()) } else { Inserted::AsGiven });
         }
         if mode.ignore_duplicates && (self.in_transaction() || plan.layout.is_some()) {
-            return Err(Error::Usage("duplicates cannot be ignored in a transaction, which the first would end, or among events".into()));
+            return Err(Error::Usage(
+                "duplicates cannot be ignored in a transaction, which the first would end, or among events".into(),
+            ));
         }
         if let Some(layout) = &plan.layout {
             return self.within_timeout(layout.insert(self, &documents)).await.map(|()| results);
@@ -100,7 +120,8 @@ impl Target<'_> {
         };
         if let (Some(lane), Some(document)) = (lane.clone(), documents.pop_if(|_| lane.is_some())) {
             let lost = || Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down")));
-            let merged = self.odm.site().inserts.submit(lane, document, Inserts(self.to_call())).await.unwrap_or_else(lost)?;
+            let merged =
+                self.odm.site().inserts.submit(lane, document, Inserts(self.to_call())).await.unwrap_or_else(lost)?;
             return Ok(merged.map_or(results, |stored| vec![Inserted::As(stored)]));
         }
         match plan.insert {
@@ -122,7 +143,12 @@ impl Target<'_> {
         })
     }
 
-    async fn insert_plain(self, documents: Vec<Vec<u8>>, mode: InsertMode, mut results: Vec<Inserted>) -> Result<Vec<Inserted>> {
+    async fn insert_plain(
+        self,
+        documents: Vec<Vec<u8>>,
+        mode: InsertMode,
+        mut results: Vec<Inserted>,
+    ) -> Result<Vec<Inserted>> {
         if documents.is_empty() {
             return Ok(results);
         }
@@ -149,9 +175,9 @@ impl Target<'_> {
             match batches.last_mut().filter(|batch| batch.len() < most && bytes < BATCH.1) {
                 Some(batch) => batch.push(document),
                 None => {
- bytes = document.len();
- batches.push(vec![document]);
- }
+                    bytes = document.len();
+                    batches.push(vec![document]);
+                }
             }
         }
         batches.reverse();
@@ -165,8 +191,12 @@ impl Target<'_> {
                         results.push(Inserted::As(to_bytes(image)?));
                     }
                 }
-                Err(Error::Duplicate { .. }) if mode.ignore_duplicates && batch.len() == 1 => results.push(Inserted::Duplicate),
-                Err(Error::Duplicate { .. }) if mode.ignore_duplicates => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev().map(<[_]>::to_vec)),
+                Err(Error::Duplicate { .. }) if mode.ignore_duplicates && batch.len() == 1 => {
+                    results.push(Inserted::Duplicate)
+                }
+                Err(Error::Duplicate { .. }) if mode.ignore_duplicates => {
+                    batches.extend(batch.chunks(batch.len().div_ceil(2)).rev().map(<[_]>::to_vec))
+                }
                 Err(error) => return Err(error.after(stored)),
             }
         }
@@ -188,7 +218,7 @@ fn fresh_id(shape: Shape) -> Option<Bson> {
 struct Inserts(Call);
 
 impl Inserts {
-    async fn together(&self, documents: Vec<Vec<u8>>) -> Result<Vec<Result<Option<Vec<u8>>>>> {
+    async fn together(&self, documents: Vec<Vec<u8>>) -> Result<Vec<Reply>> {
         let target = self.0.target()?;
         if target.plan().insert == Need::Nothing {
             let mut results = vec![Ok(None); documents.len()];
@@ -198,9 +228,17 @@ impl Inserts {
         }
         let documents: Arc<[_]> = documents.into();
         match Job::Insert(documents.clone(), Origin::Caller).run(target, &[], Need::Transaction).await {
-            Ok(outcome) => Ok(outcome.images.iter().map(|delta| Ok(delta.after.as_deref().map(to_bytes).transpose()?)).collect()),
+            Ok(outcome) => {
+                Ok(outcome.images.iter().map(|delta| Ok(delta.after.as_deref().map(to_bytes).transpose()?)).collect())
+            }
             // The transaction is known to have changed nothing, and one caller's fault is not the others'.
-            Err(error) if documents.len() > 1 && !matches!(error, Error::OutcomeUnknown(_) | Error::UpkeepPending(_) | Error::Timeout | Error::Connection(_)) => {
+            Err(error)
+                if documents.len() > 1
+                    && !matches!(
+                        error,
+                        Error::OutcomeUnknown(_) | Error::UpkeepPending(_) | Error::Timeout | Error::Connection(_)
+                    ) =>
+            {
                 let mut results = Vec::new();
                 for half in documents.chunks(documents.len().div_ceil(2)) {
                     results.extend(self.run(half.to_vec()).await);
@@ -212,8 +250,8 @@ impl Inserts {
     }
 }
 
-impl Batcher<Vec<u8>, Result<Option<Vec<u8>>>> for Inserts {
-    fn run(&self, documents: Vec<Vec<u8>>) -> BoxFuture<'_, Vec<Result<Option<Vec<u8>>>>> {
+impl Batcher<Vec<u8>, Reply> for Inserts {
+    fn run(&self, documents: Vec<Vec<u8>>) -> BoxFuture<'_, Vec<Reply>> {
         let count = documents.len();
         Box::pin(async move { self.together(documents).await.unwrap_or_else(|error| vec![Err(error); count]) })
     }

@@ -30,7 +30,10 @@ const IDS_AT_ONCE: usize = 50_000;
 #[derive(Clone)]
 pub(crate) enum Intent {
     /// `expected` holds the natural values that the caller read, and that must not have changed.
-    Update { actions: Vec<Action>, expected: Vec<(Path, Bson)> },
+    Update {
+        actions: Vec<Action>,
+        expected: Vec<(Path, Bson)>,
+    },
     Delete,
 }
 
@@ -45,7 +48,11 @@ pub(crate) enum Job {
     Convert,
     /// A follow-up task: one rule, for these targets.
     FollowUp(usize, Arc<HashSet<Key>>),
-    Rebuild { rules: Option<Arc<[usize]>>, dangling: bool, dry_run: bool },
+    Rebuild {
+        rules: Option<Arc<[usize]>>,
+        dangling: bool,
+        dry_run: bool,
+    },
 }
 
 #[derive(Default)]
@@ -96,7 +103,9 @@ impl Job {
         };
         let listed = Match::one_of("_id", ids.to_vec());
         let chosen = match self {
-            Job::Insert(documents, origin) => documents.iter().map(|document| work.stage(model, document, *origin)).collect::<Result<_>>()?,
+            Job::Insert(documents, origin) => {
+                documents.iter().map(|document| work.stage(model, document, *origin)).collect::<Result<_>>()?
+            }
             Job::ChangeFirst(change) => work.adopt_all(model, target.open(&change.0).await?, 1).await?,
             Job::Change(change) => {
                 let (filter, _) = target.across_versions(listed.and(Match::of(&change.0)?), &[]).await?;
@@ -114,15 +123,29 @@ impl Job {
             Job::ChangeFirst(change) => chosen.iter().try_for_each(|entry| work.carry_out(*entry, &change.1))?,
             Job::Change(change) => chosen.iter().try_for_each(|entry| work.carry_out(*entry, &change.1))?,
             Job::Convert => drop(work.store(model, &chosen).await?),
-            Job::FollowUp(rule, only) => engine.rules[*rule].rebuild(&mut work, &chosen, Rebuild { only: Some(only), dangling: true }).await?,
+            Job::FollowUp(rule, only) => {
+                engine.rules[*rule].rebuild(&mut work, &chosen, Rebuild { only: Some(only), dangling: true }).await?
+            }
             Job::Rebuild { rules, dangling, .. } => work.rebuild(model, &chosen, rules.as_deref(), *dangling).await?,
         }
         if !work.is_dry_run {
             work.settle().await?;
         }
-        let images: Vec<_> = chosen.iter().zip(before).map(|(entry, before)| Delta { before, ..work.delta(*entry) }).collect();
-        let differs = |delta: &&Delta| delta.before.as_ref().zip(delta.after.as_ref()).is_none_or(|(before, after)| !crate::schema::order::same(before, after));
-        Ok(Outcome { matched: chosen.len() as u64, modified: images.iter().filter(differs).count() as u64, images, faults: work.faults })
+        let images: Vec<_> =
+            chosen.iter().zip(before).map(|(entry, before)| Delta { before, ..work.delta(*entry) }).collect();
+        let differs = |delta: &&Delta| {
+            delta
+                .before
+                .as_ref()
+                .zip(delta.after.as_ref())
+                .is_none_or(|(before, after)| !crate::schema::order::same(before, after))
+        };
+        Ok(Outcome {
+            matched: chosen.len() as u64,
+            modified: images.iter().filter(differs).count() as u64,
+            images,
+            faults: work.faults,
+        })
     }
 }
 
@@ -138,16 +161,23 @@ impl Work {
         let has_changed = |(path, read): &&(Path, Bson)| {
             let is_owned = path.field().is_some_and(|field| field.is_owned());
             let own = |value: &Bson| if is_owned { value.clone() } else { path.shape().without_owned(value) };
-            !crate::schema::order::same(&own(&path.natural(&before)), &own(read)) || path.parent().value(&before).is_none()
+            !crate::schema::order::same(&own(&path.natural(&before)), &own(read))
+                || path.parent().value(&before).is_none()
         };
         let paths: Vec<_> = expected.iter().filter(has_changed).map(|(path, _)| path.to_string()).collect();
         if !paths.is_empty() {
-            return Err(Error::Conflict { collection: model.collection.clone(), id: show_id(Some(self.id(entry))), paths });
+            return Err(Error::Conflict {
+                collection: model.collection.clone(),
+                id: show_id(Some(self.id(entry))),
+                paths,
+            });
         }
         let Some(image) = self.edit(entry) else { return Ok(()) };
         apply(actions, image)?;
         // Replacing the whole document does not reach the fields that the library owns.
-        if let (true, Some(old), Some(new)) = (actions.iter().any(|action| action.path.steps.is_empty()), before.as_document(), image.as_document_mut()) {
+        if let (true, Some(old), Some(new)) =
+            (actions.iter().any(|action| action.path.steps.is_empty()), before.as_document(), image.as_document_mut())
+        {
             let owned = crate::schema::link::fields_of(model.root.shape()).iter().filter(|field| field.is_owned());
             for key in owned.flat_map(|field| field.keys()).chain(["_id"]) {
                 match old.get(key) {
@@ -169,7 +199,9 @@ pub(crate) async fn in_batches(target: Target<'_>, ids: Vec<Bson>, job: &Job) ->
         let writes_before = writes();
         match job.run(target, batch, Need::Transaction).await {
             Ok(outcome) => total.add(outcome),
-            Err(Error::TooLarge(_)) if batch.len() > 1 && writes() == writes_before => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
+            Err(Error::TooLarge(_)) if batch.len() > 1 && writes() == writes_before => {
+                batches.extend(batch.chunks(batch.len().div_ceil(2)).rev())
+            }
             Err(error) if target.in_transaction() => return Err(error),
             Err(error) => return Err(error.after(total.matched)),
         }
@@ -193,12 +225,16 @@ pub(crate) async fn for_all_matching(
     seen: &mut (dyn FnMut(&mut Outcome) + Send),
 ) -> Result<Outcome> {
     // Without a snapshot, a document that moves within the index during the scan could be missed.
-    let read_concern = target.odm.engine().has_transactions.then(ReadConcern::snapshot).filter(|_| matches!(job, Job::FollowUp(..)));
+    let read_concern =
+        target.odm.engine().has_transactions.then(ReadConcern::snapshot).filter(|_| matches!(job, Job::FollowUp(..)));
     let options = Options { read_concern, ..target.options.clone() };
     let (mut total, mut after) = (Outcome::default(), Bson::MinKey);
     loop {
         let earlier = if target.in_transaction() { 0 } else { total.matched };
-        let ids = Target { options: &options, ..target }.ids(filter.clone(), Some(&after), IDS_AT_ONCE).await.map_err(|error| error.after(earlier))?;
+        let ids = Target { options: &options, ..target }
+            .ids(filter.clone(), Some(&after), IDS_AT_ONCE)
+            .await
+            .map_err(|error| error.after(earlier))?;
         let last = ids.last().filter(|_| ids.len() == IDS_AT_ONCE).cloned();
         for stretch in ids.chunks(4 * BATCH) {
             let earlier = if target.in_transaction() { 0 } else { total.matched };

@@ -80,7 +80,9 @@ impl Work {
         }
         for (_, entry) in self.entries_of(side.model).filter(|(_, entry)| entry.is_touched || !touch) {
             let image = entry.after.as_deref().or(entry.before.as_deref());
-            image.into_iter().flat_map(|image| side.of(image)).for_each(|link| drop(wanted.remove(&link.identity())));
+            for link in image.into_iter().flat_map(|image| side.of(image)) {
+                wanted.remove(&link.identity());
+            }
         }
         if !wanted.is_empty() {
             let having = side.having(wanted.values().copied());
@@ -89,13 +91,19 @@ impl Work {
                 false => drop(self.load(side.model, &Query::new(having), usize::MAX >> 1).await?),
             }
         }
-        let present = self.entries_of(side.model).filter_map(|(id, entry)| Some((side.of(entry.after.as_deref()?).pop()?.identity(), id)));
+        let present = self
+            .entries_of(side.model)
+            .filter_map(|(id, entry)| Some((side.of(entry.after.as_deref()?).pop()?.identity(), id)));
         Ok(present.collect())
     }
 
     /// Touches documents that the work already has.
     pub async fn touch_entries(&mut self, model: usize, entries: &[EntryId]) -> Result<()> {
-        let untouched: Vec<_> = entries.iter().filter(|entry| !self.entry(**entry).is_touched).map(|entry| self.id(*entry).clone()).collect();
+        let untouched: Vec<_> = entries
+            .iter()
+            .filter(|entry| !self.entry(**entry).is_touched)
+            .map(|entry| self.id(*entry).clone())
+            .collect();
         if !untouched.is_empty() && !self.is_dry_run {
             self.target(model).update(Match::one_of("_id", untouched).render(), increment(), Vec::new(), true).await?;
             entries.iter().for_each(|entry| self.entry_mut(*entry).is_touched = true);
@@ -107,11 +115,14 @@ impl Work {
         let target = self.target(model);
         let (filter, _) = target.across_versions(Match::of(filter)?, &[]).await?;
         let touched = if count == 1 {
-            let found = target.update_and_get(filter.render(), increment(), Vec::new(), None, ReturnDocument::After).await?;
+            let found =
+                target.update_and_get(filter.render(), increment(), Vec::new(), None, ReturnDocument::After).await?;
             Vec::from_iter(found.map(|document| self.adopt(model, &document)).transpose()?)
         } else {
             target.update(filter.clone().render(), increment(), Vec::new(), true).await?;
-            let batches = target.find(filter.render(), mongodb::options::FindOptions::builder().batch_size(count as u32 + 1).build()).await?;
+            let batches = target
+                .find(filter.render(), mongodb::options::FindOptions::builder().batch_size(count as u32 + 1).build())
+                .await?;
             self.adopt_all(model, batches, usize::MAX >> 1).await?
         };
         touched.into_iter().for_each(|entry| self.entry_mut(entry).is_touched = true);

@@ -44,9 +44,10 @@ impl LinkedModel {
 
     fn check_size(&self, document: &[u8]) -> Result<()> {
         match document.len() {
-            size if size > MAX_DOCUMENT => {
-                Err(Error::TooLarge(format!("a document of `{}` would take {size} bytes, and may take {MAX_DOCUMENT}", self.collection)))
-            }
+            size if size > MAX_DOCUMENT => Err(Error::TooLarge(format!(
+                "a document of `{}` would take {size} bytes, and may take {MAX_DOCUMENT}",
+                self.collection
+            ))),
             _ => Ok(()),
         }
     }

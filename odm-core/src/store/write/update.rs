@@ -64,14 +64,21 @@ impl Target<'_> {
             self.model.refuse_violations(violations)?;
         }
         let stamps = self.stamps();
-        let stamped = if stamps.is_empty() { std::borrow::Cow::Borrowed(&request.actions) } else { std::borrow::Cow::Owned([&request.actions[..], &stamps].concat()) };
+        let stamped = if stamps.is_empty() {
+            std::borrow::Cow::Borrowed(&request.actions)
+        } else {
+            std::borrow::Cow::Owned([&request.actions[..], &stamps].concat())
+        };
         let need = plan.update_need(stamped.iter().map(|action| action.path.declared_prefix()));
-        let operators = (need == Need::Nothing && !request.actions.is_empty()).then(|| Operators::of(&stamped)).flatten();
+        let operators =
+            (need == Need::Nothing && !request.actions.is_empty()).then(|| Operators::of(&stamped)).flatten();
         let read = |(path, value): &(Path, Bson)| {
             let parent = Condition::test(&path.parent(), crate::query::condition::Test::IsSome);
             Match::of(&Condition::equals(path, value.clone()).and(parent)).ok()
         };
-        let (Some(mut operators), Some(expected)) = (operators, request.expected.iter().map(read).collect::<Option<Vec<_>>>()) else {
+        let (Some(mut operators), Some(expected)) =
+            (operators, request.expected.iter().map(read).collect::<Option<Vec<_>>>())
+        else {
             return Ok((need, None));
         };
         let planned = self.plan_query(&request.query).await?;
@@ -79,12 +86,20 @@ impl Target<'_> {
         let versions = &self.model.shape.versions;
         let is_stable = |version: &u32| {
             let unstable = versions.unstable(*version);
-            stamped.iter().all(|action| unstable.iter().all(|changed| !overlaps(changed, &action.path.declared_prefix())))
+            stamped
+                .iter()
+                .all(|action| unstable.iter().all(|changed| !overlaps(changed, &action.path.declared_prefix())))
         };
         let stable: Vec<_> = self.other_versions().filter(is_stable).chain([versions.current]).collect();
         // Guards must not make the server pass over the document that sorts first.
         let is_first = planned.sort.is_none() || guards == Match::TRUE && stable.len() > self.other_versions().count();
-        let statement = Statement { operators, filter: planned.filter, sort: planned.sort, guards, versions: versions.is_one_of(stable) };
+        let statement = Statement {
+            operators,
+            filter: planned.filter,
+            sort: planned.sort,
+            guards,
+            versions: versions.is_one_of(stable),
+        };
         Ok((need, (is_first && planned.computed.is_empty()).then_some(statement)))
     }
 
@@ -94,7 +109,12 @@ impl Target<'_> {
         if let Some(statement) = statement {
             match self.within_timeout(self.update_in_place(statement, image)).await {
                 Ok(Some(done)) => return Ok(done),
-                Err(error) if self.in_transaction() || !error.server_code().is_some_and(|code| UNUSUAL_DOCUMENT.contains(&code)) => return Err(error),
+                Err(error)
+                    if self.in_transaction()
+                        || !error.server_code().is_some_and(|code| UNUSUAL_DOCUMENT.contains(&code)) =>
+                {
+                    return Err(error);
+                }
                 _ => {}
             }
         }
@@ -111,7 +131,8 @@ impl Target<'_> {
 
     /// `None` if nothing matched and a guard may be the reason.
     async fn update_in_place(self, statement: Statement, image: Image) -> Result<Option<(Outcome, Option<Vec<u8>>)>> {
-        let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } = statement;
+        let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } =
+            statement;
         let key = self.model.shape.versions.key;
         // A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
         // on a number, which guards against later versions and leaves the filter as the caller wrote it.
@@ -138,7 +159,9 @@ impl Target<'_> {
         if let Some(Statement { operators, filter, guards, versions, .. }) = statement {
             let usual = guards.and(versions);
             let unusual = filter.clone().and(usual.clone().negated());
-            let update = |filter: Match| self.multi_statement(filter.and(usual.clone()), operators.update.clone(), &operators.array_filters);
+            let update = |filter: Match| {
+                self.multi_statement(filter.and(usual.clone()), operators.update.clone(), &operators.array_filters)
+            };
             // The first statement fails on any unusual document, before the second has changed one: one round trip.
             if !self.in_transaction() {
                 let tripwire = self.multi_statement(unusual.clone(), doc! { "$pop": { "_id": 1 } }, &[])?;
@@ -153,7 +176,10 @@ impl Target<'_> {
                 let others = filter.and(Match::one_of("_id", apart.clone()).negated());
                 let mut outcome = in_batches(self, apart, &job).await?;
                 let earlier = if self.in_transaction() { 0 } else { outcome.matched };
-                let (matched, modified) = self.within_timeout(self.update_each(vec![update(others)?])).await.map_err(|error| error.after(earlier))?;
+                let (matched, modified) = self
+                    .within_timeout(self.update_each(vec![update(others)?]))
+                    .await
+                    .map_err(|error| error.after(earlier))?;
                 outcome.add(Outcome { matched, modified, ..Outcome::default() });
                 return Ok(outcome);
             }

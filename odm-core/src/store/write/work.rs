@@ -99,7 +99,11 @@ impl Work {
     }
 
     pub(super) fn entries_of(&self, model: usize) -> impl Iterator<Item = (EntryId, &Entry)> {
-        self.entries.iter().enumerate().filter(move |(_, entry)| entry.model == model).map(|(at, entry)| (EntryId(at), entry))
+        self.entries
+            .iter()
+            .enumerate()
+            .filter(move |(_, entry)| entry.model == model)
+            .map(|(at, entry)| (EntryId(at), entry))
     }
 
     pub fn id(&self, entry: EntryId) -> &Bson {
@@ -137,7 +141,8 @@ impl Work {
     /// Makes `path` hold a natural value, and says whether it held another or none.
     pub fn set(&mut self, entry: EntryId, path: &Path, natural: &Bson) -> Result<bool> {
         let holds = |image: &Bson| {
-            let is_there = path.value(image).is_some() || path.shape().is_optional() || path.parent().value(image).is_none();
+            let is_there =
+                path.value(image).is_some() || path.shape().is_optional() || path.parent().value(image).is_none();
             is_there && crate::schema::order::same(&path.natural(image), natural)
         };
         if self.after(entry).is_none_or(holds) {
@@ -164,7 +169,16 @@ impl Work {
         let added = EntryId(self.entries.len());
         self.by_id.insert((model, Key::of(&id)), added);
         let after = Some(Arc::new(image));
-        let mut entry = Entry { model, id, stored: None, before: None, after, origin: Origin::Rule, is_dirty: false, is_touched: false };
+        let mut entry = Entry {
+            model,
+            id,
+            stored: None,
+            before: None,
+            after,
+            origin: Origin::Rule,
+            is_dirty: false,
+            is_touched: false,
+        };
         fill(&mut entry);
         self.entries.push(entry);
         added
@@ -172,7 +186,9 @@ impl Work {
 
     /// Takes in a document that is to be inserted.
     pub(super) fn stage(&mut self, model: usize, document: &[u8], origin: Origin) -> Result<EntryId> {
-        Ok(self.add(model, Raw::document(document).to_bson()?, |entry| (entry.origin, entry.is_dirty, entry.is_touched) = (origin, true, true)))
+        Ok(self.add(model, Raw::document(document).to_bson()?, |entry| {
+            (entry.origin, entry.is_dirty, entry.is_touched) = (origin, true, true)
+        }))
     }
 
     /// Takes in a document from the server, unless the work has it already and so knows better.
@@ -184,7 +200,8 @@ impl Work {
             return Ok(*known);
         }
         let (version, current) = (shape.version_of(document)?, shape.versions.current);
-        let stored = (version != current).then(|| read(document)).transpose()?.map(|stored| (version, Arc::new(stored)));
+        let stored =
+            (version != current).then(|| read(document)).transpose()?.map(|stored| (version, Arc::new(stored)));
         let image = read(&shape.convert(document, version, current)?)?;
         Ok(self.add(model, image, |entry| (entry.stored, entry.before) = (stored, entry.after.clone())))
     }
@@ -198,7 +215,10 @@ impl Work {
             }
             if documents.len() > limit || bytes > MAX_LOADED_BYTES && documents.len() > 1 {
                 let name = &self.engine.models[model].collection;
-                return Err(Error::TooLarge(format!("one transaction changes at most {limit} documents of `{name}`, and {} MB of them", MAX_LOADED_BYTES >> 20)));
+                return Err(Error::TooLarge(format!(
+                    "one transaction changes at most {limit} documents of `{name}`, and {} MB of them",
+                    MAX_LOADED_BYTES >> 20
+                )));
             }
         }
         documents.iter().map(|document| self.adopt(model, document)).collect()
@@ -219,10 +239,18 @@ impl Work {
     }
 
     /// Has the rules of a model, or those named, make these documents' derived data right.
-    pub async fn rebuild(&mut self, model: usize, entries: &[EntryId], rules: Option<&[usize]>, dangling: bool) -> Result<()> {
+    pub async fn rebuild(
+        &mut self,
+        model: usize,
+        entries: &[EntryId],
+        rules: Option<&[usize]>,
+        dangling: bool,
+    ) -> Result<()> {
         let engine = self.engine.clone();
         for (index, rule) in engine.rules.iter().enumerate() {
-            if rules.is_none_or(|rules| rules.contains(&index)) && rule.derives().is_some_and(|(owner, _)| owner == model) {
+            if rules.is_none_or(|rules| rules.contains(&index))
+                && rule.derives().is_some_and(|(owner, _)| owner == model)
+            {
                 rule.rebuild(self, entries, Rebuild { only: None, dangling }).await?;
             }
         }
