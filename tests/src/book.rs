@@ -1,0 +1,49 @@
+//! The Rust blocks of the README and the book, as doctests.
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[doc = include_str!("../../book/src/getting-started.md")]
+mod getting_started {}
+
+#[doc = include_str!("../../book/src/embed.md")]
+mod embed {}
+
+#[doc = include_str!("../../book/src/reference.md")]
+mod reference {}
+
+#[doc = include_str!("../../book/src/extended-ref.md")]
+mod extended_ref {}
+
+#[doc = include_str!("../../book/src/computed.md")]
+mod computed {}
+
+#[doc = include_str!("../../book/src/bucket.md")]
+mod bucket {}
+
+#[doc = include_str!("../../book/src/versions.md")]
+mod versions {}
+
+#[doc = include_str!("../../book/src/validators-and-sync.md")]
+mod validators_and_sync {}
+
+#[doc = include_str!("../../book/src/types.md")]
+mod types {}
+
+#[doc = include_str!("../../book/src/queries.md")]
+mod queries {}
+
+#[doc = include_str!("../../book/src/writes.md")]
+mod writes {}
+
+#[doc = include_str!("../../book/src/transactions-and-upkeep.md")]
+mod transactions_and_upkeep {}
+
+#[doc = include_str!("../../book/src/testing.md")]
+mod testing {}
+
+#[doc = include_str!("../../book/src/stored-formats.md")]
+mod stored_formats {}
+
+#[doc = include_str!("../../book/src/architecture.md")]
+mod architecture {}
