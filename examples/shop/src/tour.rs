@@ -110,7 +110,7 @@ async fn bucket(db: &Odm, kettle: Id<Product>) -> Result {
 
     call("db.insert(PageView { product: kettle, at, millis: 1_200 })");
     db.insert(PageView { product: kettle, at, millis: 1_200 }).await?;
-    stored::<PageView>(db, doc! { "product": kettle, "start": { "$lte": at } }).await?;
+    stored::<PageView>(db, doc! { "product": kettle, "bucket_start": { "$lte": at } }).await?;
 
     let views = db.find::<PageView>().count().await?;
     let buckets = db.collection::<PageView>().count_documents(doc! {}).await?;

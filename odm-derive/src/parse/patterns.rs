@@ -38,8 +38,10 @@ fn embed(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<Dec
             return None;
         }
         [_, second, ..] => {
-            return errors
-                .fail(second, "write either `max = n`, which refuses more, or `keep_last = n`, which drops the oldest");
+            return errors.fail(
+                second,
+                "write either `max = n`, which refuses more, or `keep_last = n`, which drops the oldest",
+            );
         }
     };
     Some(bound.into_iter().chain([needs]).collect())

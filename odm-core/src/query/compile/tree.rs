@@ -122,6 +122,13 @@ impl Match {
     }
 
     pub fn render(self) -> Document {
+        // The server's shortcut for one id recognises it only without the `$eq`.
+        if let Match::Op { key, operator: "$eq", operand, negated: false } = &self
+            && key == "_id"
+            && !matches!(operand, Bson::Document(_) | Bson::RegularExpression(_))
+        {
+            return single(key, operand.clone());
+        }
         let (mut query, mut apart) = (Document::new(), Vec::new());
         self.render_into(&mut query, &mut apart);
         if !apart.is_empty() {

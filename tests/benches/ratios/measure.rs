@@ -1,0 +1,58 @@
+//! Times the two sides against each other.
+
+use std::{hint::black_box, time::Instant};
+
+use crate::Result;
+
+/// The name and ratio of each case in a row.
+pub type Cases = Vec<(&'static str, f64)>;
+
+#[derive(Clone, Copy)]
+pub struct Rounds {
+    pub warm_up: usize,
+    /// Even, so that each side goes first equally often.
+    pub timed: usize,
+}
+
+impl Rounds {
+    pub const fn total(self) -> usize {
+        self.warm_up + self.timed
+    }
+}
+
+/// The baseline's median time divided by the ODM's.
+///
+/// Each round runs both sides, which get its number and take turns to go first. What they return
+/// must be equal, and is compared and dropped outside the timing.
+pub async fn ratio<T: PartialEq>(
+    rounds: Rounds,
+    mut baseline: impl AsyncFnMut(usize) -> Result<T>,
+    mut odm: impl AsyncFnMut(usize) -> Result<T>,
+) -> Result<f64> {
+    let (mut baseline_times, mut odm_times) = (Vec::new(), Vec::new());
+    for round in 0..rounds.total() {
+        let (first, second) = if round & 1 == 0 {
+            (timed(baseline(round), &mut baseline_times).await?, timed(odm(round), &mut odm_times).await?)
+        } else {
+            (timed(odm(round), &mut odm_times).await?, timed(baseline(round), &mut baseline_times).await?)
+        };
+        ensure(first == second, "the two sides returned different results")?;
+    }
+    Ok(median(&mut baseline_times[rounds.warm_up..]) / median(&mut odm_times[rounds.warm_up..]))
+}
+
+pub fn ensure(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+async fn timed<T>(work: impl Future<Output = T>, seconds: &mut Vec<f64>) -> T {
+    let start = Instant::now();
+    let output = black_box(work.await);
+    seconds.push(start.elapsed().as_secs_f64());
+    output
+}
+
+fn median(values: &mut [f64]) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
