@@ -54,7 +54,7 @@ pub enum Error {
     Conflict { collection: String, id: String, paths: Vec<String> },
 
     /// A constraint, or the server's validator, refused the write.
-    #[error("invalid document for `{collection}`: {}", Joined(.violations))]
+    #[error("invalid document{}: {}", naming(.collection), Joined(.violations))]
     Invalid { collection: String, violations: Vec<Violation> },
 
     /// A reference names a document that does not exist.
@@ -140,6 +140,11 @@ impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}` {}", self.path, self.message)
     }
+}
+
+/// A driver error that a caller converts does not say which collection refused the document.
+fn naming(collection: &str) -> String {
+    if collection.is_empty() { String::new() } else { format!(" for `{collection}`") }
 }
 
 struct Joined<'a>(&'a [Violation]);

@@ -127,3 +127,49 @@ async fn tenants_stamps_hooks_and_soft_deletes_work_together(database: mongodb::
     };
     assert_eq!(stored::<Note>(&db).await[0], expected);
 }
+
+#[derive(Clone, Debug, Model)]
+#[odm(collection = "folders")]
+struct Folder {
+    id: Id<Folder>,
+    name: String,
+    #[embed]
+    shortcuts: Vec<Shortcut>,
+}
+
+#[derive(Clone, Debug, Embedded)]
+struct Shortcut {
+    #[reference(on_delete = unset)]
+    #[extended_ref(name)]
+    folder: Option<Id<Folder>>,
+    name: Option<String>,
+}
+
+#[odm_core::test(schema = schema![Folder])]
+async fn copies_within_one_collection_follow_and_are_unset(db: Odm) {
+    let target = db.insert(Folder::builder().name("old").shortcuts([]).build()).await.unwrap();
+    let shortcuts = [Shortcut::builder().folder(target.id).build(), Shortcut::builder().build()];
+    db.insert(Folder::builder().name("new").shortcuts(shortcuts).build()).await.unwrap();
+    let first = async || stored::<Folder>(&db).await.pop().unwrap().get_array("shortcuts").unwrap()[0].clone();
+    // The second folder is matched without being changed, and then has its copy refreshed.
+    db.update_many::<Folder>().all().set(|f| f.name().set("new")).await.unwrap();
+    assert_eq!(first().await, doc! { "folder": target.id, "name": "new" }.into());
+    db.delete(target.id).await.unwrap();
+    assert_eq!(first().await, doc! { "folder": null, "name": null }.into());
+}
+
+#[derive(Model)]
+#[odm(collection = "nodes")]
+struct Node {
+    id: Id<Node>,
+    #[reference]
+    parent: Option<Id<Node>>,
+    #[computed(sum(Node.size), by = parent)]
+    size: i64,
+}
+
+#[test]
+fn linking_refuses_what_cannot_be_kept_true() {
+    assert!(schema![Node].check().unwrap_err().to_string().contains("`Node.size`: is derived from itself"));
+    assert!(schema![Vote].check().unwrap_err().to_string().contains("needs `Post`"));
+}

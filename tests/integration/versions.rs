@@ -71,3 +71,54 @@ async fn an_unknown_version_is_neither_read_nor_written(database: mongodb::Datab
     ));
     assert_eq!(stored::<Product>(&db).await, [future]);
 }
+
+#[odm_core::test(schema = schema())]
+async fn migrate_lists_failures_and_then_retires_old_versions(db: Odm) {
+    let [zoe, ..] = mixed(&db).await;
+    let nameless = doc! { "_id": ObjectId::new(), "email": "n@example.com", "addresses": [] };
+    db.collection::<Customer>().insert_one(&nameless).await.unwrap();
+    let first = db.migrate().await.unwrap();
+    assert!(
+        matches!(&first.failures[..], [(_, Error::Upgrade { from: 2, to: 3, .. })]) && first.upgraded == 2,
+        "{first:?}"
+    );
+    assert_eq!(stored::<Customer>(&db).await[3], nameless);
+
+    db.collection::<Customer>().update_one(nameless, doc! { "$set": { "name": "No Name" } }).await.unwrap();
+    assert_eq!(db.migrate().await.unwrap().upgraded, 1);
+    assert_eq!(db.collection::<Customer>().count_documents(doc! { "_schema_v": 3 }).await.unwrap(), 4);
+    assert!(db.collection::<Customer>().insert_one(doc! { "name": "Too Late", "addresses": [] }).await.is_err());
+    assert!(db.sync().await.unwrap().steps.is_empty());
+
+    let (fresh, commands) = observed(db.database(), schema()).await;
+    let adams = fresh.find::<Customer>().filter(|c| c.family_name().eq("Adams")).select::<Key>().await.unwrap();
+    assert_eq!((adams[0].id, commands.take()), (zoe, vec!["find".to_owned()]));
+    fresh.client().clone().shutdown().await;
+}
+
+#[derive(View)]
+#[odm(of = Customer)]
+struct Key {
+    id: Id<Customer>,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "members", index(email, unique, collation(locale = "en", strength = 2)))]
+#[schema_version(2)]
+#[upgrade(to = 2, rename("mail" => "email"))]
+struct Member {
+    id: i32,
+    email: Option<String>,
+    #[odm(deleted_at)]
+    deleted_at: Option<DateTime>,
+}
+
+#[odm_core::test(schema = schema![Member])]
+async fn a_unique_index_holds_across_versions(db: Odm) {
+    db.collection::<Member>().insert_one(doc! { "_id": 1, "mail": "ada@example.com" }).await.unwrap();
+    let twin = || Member::builder().id(2).email("ADA@example.com").build();
+    assert!(matches!(db.insert(twin()).await, Err(Error::Duplicate { .. })));
+    db.delete::<Member>(1).await.unwrap();
+    db.insert(twin()).await.unwrap();
+    assert!(matches!(db.restore::<Member>(1).await, Err(Error::Duplicate { .. })));
+}

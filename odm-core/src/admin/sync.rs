@@ -1,6 +1,6 @@
 //! Collections, validators, indexes and backfills: planned first, then applied.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use futures_util::TryStreamExt;
 
@@ -105,15 +105,8 @@ impl SyncAction {
     pub async fn plan(&self) -> Result<SyncPlan> {
         self.odm.refuse_in_transaction("sync")?;
         let (odm, mut plan) = (&self.odm, SyncPlan::default());
-        let listed: Vec<Document> =
-            odm.database().run_cursor_command(doc! { "listCollections": 1 }).await?.try_collect().await?;
-        let options = |name: &str| {
-            listed
-                .iter()
-                .find(|listed| listed.get_str("name").is_ok_and(|own| own == name))?
-                .get_document("options")
-                .ok()
-        };
+        let listed = self.collections().await?;
+        let options = |name: &str| listed.get(name);
         let mut catalogue = odm.read_catalogue().await?;
         let tasks = format!("{}{}", odm.site().prefix, tasks::COLLECTION);
         if !self.indexes_only
@@ -189,6 +182,27 @@ impl SyncAction {
             plan.push(&model.collection, "record the validator", Work::Record(record));
         }
         Ok(())
+    }
+
+    /// Installs a validator without the older versions, and says whether the server now refuses them.
+    pub(super) async fn forbid_older(&self, model: &LinkedModel) -> Result<bool> {
+        let entry = self.odm.read_catalogue().await?.remove(&model.collection).unwrap_or_default();
+        let (entry, mut plan) = (Entry { oldest: model.shape.versions.current, ..entry }, SyncPlan::default());
+        let listed = self.collections().await?;
+        self.plan_validator(model, listed.get(self.odm.site().collection(model).name()), &entry, &mut plan).await?;
+        self.apply(&plan).await?;
+        let is_ours = !plan.notes.iter().any(|note| matches!(note, SyncNote::NewerSchema { .. }));
+        Ok(is_ours && model.shape.validation.action == "error" && model.shape.validation.level != "off")
+    }
+
+    /// The options of each collection that exists, by name.
+    async fn collections(&self) -> Result<HashMap<String, Document>> {
+        let listed: Vec<Document> =
+            self.odm.database().run_cursor_command(doc! { "listCollections": 1 }).await?.try_collect().await?;
+        let entry = |listed: &Document| {
+            Some((listed.get_str("name").ok()?.to_owned(), listed.get_document("options").ok()?.clone()))
+        };
+        Ok(listed.iter().filter_map(entry).collect())
     }
 
     async fn plan_indexes(&self, model: &LinkedModel, plan: &mut SyncPlan) -> Result<()> {

@@ -179,7 +179,7 @@ impl Buckets {
             let mut bucket = group.clone();
             bucket.insert(BucketShape::SEQUENCE, next);
             bucket.extend(self.contents(events)?);
-            match target.insert(&[crate::store::raw(to_bytes(&bucket)?)?], true).await?.pop() {
+            match target.insert(vec![crate::store::raw(to_bytes(&bucket)?)?], true).await?.pop() {
                 None => return Ok(()),
                 Some((_, Error::Duplicate { .. })) => patience.wait().await?,
                 Some((_, error)) => return Err(error),

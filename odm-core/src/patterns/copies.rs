@@ -86,6 +86,7 @@ impl Reference {
             let source = holder.source().and_then(|link| work.delta(*targets.get(&link.identity())?).after);
             for (at, copy) in self.relation.copies.iter().enumerate() {
                 let value = match (&holder.inherited, &source) {
+                    _ if holder.link.is_none() && !copy.frozen => Bson::Null,
                     // A caller's copies may be stale, whereas a rule has just refreshed them.
                     (Some(_), _) if origin == Origin::Rule => continue,
                     (Some(stored), _) => stored[at].clone(),

@@ -1,12 +1,16 @@
 //! Unique indexes on paths that a version step changes. The index cannot see documents of another version.
 
+use mongodb::options::{Collation, CollationStrength};
+
 use crate::{
     Error,
     bson::Bson,
     query::{Condition, Path, compile::Match},
     schema::{link::LinkedModel, version::overlaps},
     store::{
+        options::Options,
         rule::{Done, Need, Rule, Watch},
+        target::Target,
         write::{EntryId, Work},
     },
 };
@@ -17,6 +21,8 @@ pub(super) struct AcrossVersions {
     keys: Vec<Path>,
     /// The documents that the index holds.
     among: Condition,
+    /// Holds the index's collation.
+    options: Options,
 }
 
 impl AcrossVersions {
@@ -28,11 +34,19 @@ impl AcrossVersions {
             let keys: Vec<_> = declared.keys.iter().map(|(path, _)| path()).chain(tenant).collect();
             let is_unstable = keys.iter().any(|key| unstable.iter().any(|changed| overlaps(changed, &key.dotted())));
             let among = Condition::all(declared.partial.map(|partial| partial())).and(model.is_live());
+            let collation = declared.collation.map(|(locale, strength)| {
+                Collation::builder()
+                    .locale(locale)
+                    .strength(CollationStrength::try_from(strength.unsigned_abs()).ok())
+                    .build()
+            });
+            let options = Options { collation, ..Options::default() };
             (declared.unique && is_unstable).then(|| Self {
                 model: model.index,
                 index: index.name.clone(),
                 keys,
                 among,
+                options,
             })
         };
         model.shape.indexes.iter().zip(&model.indexes).filter_map(rule).collect()
@@ -62,7 +76,7 @@ impl Rule for AcrossVersions {
     // A rival that is upgraded meanwhile enters the index, which then refuses one of the two.
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
         Box::pin(async move {
-            let target = work.target(model);
+            let target = Target { options: &self.options, ..work.target(model) };
             let is_due = |entry: &&EntryId| {
                 self.keys.iter().chain(self.among.paths()).any(|path| work.delta(**entry).changes(path))
             };
@@ -80,7 +94,9 @@ impl Rule for AcrossVersions {
                 return Ok(());
             }
             let (rivals, _) = target.across_versions(rivals, &[]).await?;
-            match target.ids(rivals.and(others), None, 1).await?.is_empty() {
+            // A document that stays in its own version is outside the index itself, so every rival counts.
+            let unseen = if batch.iter().any(|entry| work.is_other_version(*entry)) { Match::TRUE } else { others };
+            match target.ids(rivals.and(unseen), None, 1).await?.is_empty() {
                 true => Ok(()),
                 false => Err(Error::Duplicate {
                     collection: target.model.collection.clone(),

@@ -6,6 +6,7 @@ use super::{
     link::{Derivation, LinkedModel, refuse},
     model::BucketShape,
     order,
+    version::overlaps,
 };
 use crate::{
     Result,
@@ -123,9 +124,23 @@ impl IndexDeclaration {
 
 /// `None` equals nothing, and a soft-deleted document no longer holds its values.
 fn counted_for_uniqueness(model: &LinkedModel, paths: &[Path]) -> Match {
-    let absent = paths.iter().filter(|path| path.may_be_absent() || path.shape().may_be_array());
+    let absent = paths.iter().filter(|path| may_be_unstored(model, path));
     let live = model.role(Role::DeletedAt).map(|deleted| Match::op(&deleted.dotted(), "$eq", Bson::Null));
     Match::all(absent.map(has_value).chain(live))
+}
+
+/// The index would take every document that lacks the key for one with the same value, null.
+fn may_be_unstored(model: &LinkedModel, path: &Path) -> bool {
+    let versions = &model.shape.versions;
+    let has_stand_in =
+        |step: &Step| matches!(step, Step::Field(field) if field.default.is_some() || !field.aliases.is_empty());
+    path.may_be_absent()
+        || path.shape().may_be_array()
+        || path.steps.iter().any(has_stand_in)
+        || versions
+            .known()
+            .flat_map(|version| versions.unstable(version))
+            .any(|changed| overlaps(&changed, &path.dotted()))
 }
 
 /// As a range where there is one, since the planner knows that an equality lies in a range, and not that it has a `$type`.
@@ -172,7 +187,7 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
                     let tenant = target.role(Role::Tenant).map(|tenant| (tenant, false));
                     let scoped: Vec<_> = tenant.into_iter().chain([(&relation.key, false)]).collect();
                     let mut options = doc! { "unique": true };
-                    if relation.key.may_be_absent() {
+                    if may_be_unstored(target, &relation.key) {
                         options.insert("partialFilterExpression", has_value(&relation.key).render());
                     }
                     target.indexes.push(Index::new(keys(&scoped), options));

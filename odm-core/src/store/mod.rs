@@ -6,7 +6,7 @@ mod engine;
 mod handle;
 pub(crate) mod hooks;
 mod merger;
-mod options;
+pub(crate) mod options;
 pub(crate) mod read;
 pub(crate) mod rule;
 pub(crate) mod target;

@@ -34,6 +34,8 @@ pub(crate) struct Target<'a> {
     pub odm: &'a Odm,
     pub model: &'a LinkedModel,
     pub options: &'a Options,
+    /// Only a caller's own read follows the read preference. What a write relies on comes from the primary.
+    pub is_callers_read: bool,
 }
 
 impl Call {
@@ -48,7 +50,11 @@ impl Call {
     pub fn target(&self) -> Result<Target<'_>> {
         transaction::refuse_outer_handle(&self.odm)?;
         let options = self.options.as_deref().unwrap_or(&DEFAULT_OPTIONS);
-        Ok(Target { odm: &self.odm, model: self.odm.engine().model(self.shape)?, options })
+        Ok(Target { odm: &self.odm, model: self.odm.engine().model(self.shape)?, options, is_callers_read: false })
+    }
+
+    pub fn read_target(&self) -> Result<Target<'_>> {
+        Ok(Target { is_callers_read: true, ..self.target()? })
     }
 
     fn span(&self, operation: &'static str) -> tracing::Span {
@@ -77,7 +83,7 @@ impl Call {
 impl<'a> Target<'a> {
     /// A model as rules and tasks address it: with no options.
     pub fn plain(odm: &'a Odm, model: usize) -> Self {
-        Self { odm, model: &odm.engine().models[model], options: &DEFAULT_OPTIONS }
+        Self { odm, model: &odm.engine().models[model], options: &DEFAULT_OPTIONS, is_callers_read: false }
     }
 
     /// The call that has this target, for work that outlives the caller.

@@ -3,7 +3,7 @@
 use mongodb::{
     options::{
         AggregateOptions, CountOptions, DeleteOptions, FindOneAndUpdateOptions, FindOptions, InsertManyOptions,
-        ReturnDocument, UpdateOptions,
+        ReadPreference, ReturnDocument, SelectionCriteria, UpdateOptions,
     },
     results::UpdateResult,
 };
@@ -60,13 +60,18 @@ impl<'a> Target<'a> {
         self.odm.site().collection(self.model)
     }
 
-    pub async fn find(self, filter: Document, options: FindOptions) -> Result<Batches> {
-        let options = options!(
-            self,
-            options,
-            [hint, collation, comment, max_time = timeout],
-            [selection_criteria = selection, read_concern = read_concern]
-        );
+    fn selection(self) -> Option<SelectionCriteria> {
+        match self.is_callers_read {
+            _ if self.in_transaction() => None,
+            true => self.options.selection.clone(),
+            false => Some(ReadPreference::Primary.into()),
+        }
+    }
+
+    pub async fn find(self, filter: Document, mut options: FindOptions) -> Result<Batches> {
+        options.selection_criteria = self.selection();
+        let options =
+            options!(self, options, [hint, collation, comment, max_time = timeout], [read_concern = read_concern]);
         send!(
             self,
             read,
@@ -78,13 +83,9 @@ impl<'a> Target<'a> {
     }
 
     pub async fn aggregate(self, pipeline: Vec<Document>, batch_size: u32) -> Result<Batches> {
-        let options = AggregateOptions::builder().batch_size(batch_size).build();
-        let options = options!(
-            self,
-            options,
-            [hint, collation, comment, max_time = timeout],
-            [selection_criteria = selection, read_concern = read_concern]
-        );
+        let options = AggregateOptions::builder().batch_size(batch_size).selection_criteria(self.selection()).build();
+        let options =
+            options!(self, options, [hint, collation, comment, max_time = timeout], [read_concern = read_concern]);
         send!(
             self,
             read,
@@ -95,18 +96,15 @@ impl<'a> Target<'a> {
         )
     }
 
-    pub async fn count(self, filter: Document, options: CountOptions) -> Result<u64> {
-        let options = options!(
-            self,
-            options,
-            [hint, collation, comment, max_time = timeout],
-            [selection_criteria = selection, read_concern = read_concern]
-        );
+    pub async fn count(self, filter: Document, mut options: CountOptions) -> Result<u64> {
+        options.selection_criteria = self.selection();
+        let options =
+            options!(self, options, [hint, collation, comment, max_time = timeout], [read_concern = read_concern]);
         send!(self, read, self.collection().count_documents(filter).with_options(options))
     }
 
     /// Inserts in order unless told otherwise. On failure, says which documents the server refused.
-    pub async fn insert(self, documents: &[RawDocumentBuf], ordered: bool) -> Result<Vec<(usize, Error)>> {
+    pub async fn insert(self, documents: Vec<RawDocumentBuf>, ordered: bool) -> Result<Vec<(usize, Error)>> {
         let options = options!(
             self,
             InsertManyOptions::builder().ordered(ordered).build(),

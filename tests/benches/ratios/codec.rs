@@ -34,7 +34,7 @@ pub async fn encode() -> Result<Cases> {
     ])
 }
 
-async fn decode_shape<M: Sample>() -> Result<f64> {
+pub async fn decode_shape<M: Sample>() -> Result<f64> {
     let mut documents = Vec::new();
     for value in samples::<M>(DOCUMENTS) {
         let bytes = to_vec(&value)?;

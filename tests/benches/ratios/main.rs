@@ -1,7 +1,7 @@
 //! How many times faster the ODM is than the driver's `Collection<T>` with serde.
 //!
 //! `cargo bench --bench ratios -- [ID...]` prints a line for each row named, or for all of them.
-//! Every row but `decode` and `encode` uses a scratch database on the local server.
+//! Every row but those of the codec uses a scratch database on the local server.
 
 mod codec;
 mod concurrent;
@@ -12,6 +12,8 @@ mod point;
 mod reads;
 mod row;
 mod server;
+mod shapes;
+mod writes;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,9 @@
 //! Times the two sides against each other.
 
-use std::{hint::black_box, time::Instant};
+use std::{
+    hint::black_box,
+    time::{Duration, Instant},
+};
 
 use crate::Result;
 
@@ -26,15 +29,26 @@ impl Rounds {
 /// must be equal, and is compared and dropped outside the timing.
 pub async fn ratio<T: PartialEq>(
     rounds: Rounds,
+    baseline: impl AsyncFnMut(usize) -> Result<T>,
+    odm: impl AsyncFnMut(usize) -> Result<T>,
+) -> Result<f64> {
+    let start = Instant::now();
+    ratio_by(&|| start.elapsed(), rounds, baseline, odm).await
+}
+
+/// [`ratio`], on another clock than the wall's.
+pub async fn ratio_by<T: PartialEq>(
+    clock: &dyn Fn() -> Duration,
+    rounds: Rounds,
     mut baseline: impl AsyncFnMut(usize) -> Result<T>,
     mut odm: impl AsyncFnMut(usize) -> Result<T>,
 ) -> Result<f64> {
     let (mut baseline_times, mut odm_times) = (Vec::new(), Vec::new());
     for round in 0..rounds.total() {
         let (first, second) = if round & 1 == 0 {
-            (timed(baseline(round), &mut baseline_times).await?, timed(odm(round), &mut odm_times).await?)
+            (timed(clock, baseline(round), &mut baseline_times).await?, timed(clock, odm(round), &mut odm_times).await?)
         } else {
-            (timed(odm(round), &mut odm_times).await?, timed(baseline(round), &mut baseline_times).await?)
+            (timed(clock, odm(round), &mut odm_times).await?, timed(clock, baseline(round), &mut baseline_times).await?)
         };
         ensure(first == second, "the two sides returned different results")?;
     }
@@ -45,10 +59,10 @@ pub fn ensure(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
-async fn timed<T>(work: impl Future<Output = T>, seconds: &mut Vec<f64>) -> T {
-    let start = Instant::now();
+async fn timed<T>(clock: &dyn Fn() -> Duration, work: impl Future<Output = T>, seconds: &mut Vec<f64>) -> T {
+    let start = clock();
     let output = black_box(work.await);
-    seconds.push(start.elapsed().as_secs_f64());
+    seconds.push((clock() - start).as_secs_f64());
     output
 }
 

@@ -1,6 +1,6 @@
 //! The rows, their targets and the line each one prints.
 
-use crate::{Result, codec, concurrent, measure::Cases, point, reads, server::with_server};
+use crate::{Result, codec, concurrent, measure::Cases, point, reads, server::with_server, shapes, writes};
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -13,6 +13,8 @@ pub struct Row {
 enum Work {
     Decode,
     Encode,
+    DecodeShapes,
+    InsertMany,
     Scan,
     Page,
     Point,
@@ -20,11 +22,13 @@ enum Work {
 }
 
 impl Row {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self { id: "decode", target: 3.5, work: Work::Decode },
         Self { id: "encode", target: 7.0, work: Work::Encode },
+        Self { id: "decode_shapes", target: 2.5, work: Work::DecodeShapes },
         Self { id: "scan", target: 2.5, work: Work::Scan },
         Self { id: "page", target: 1.6, work: Work::Page },
+        Self { id: "insert_many", target: 2.5, work: Work::InsertMany },
         Self { id: "point", target: 0.97, work: Work::Point },
         Self { id: "get_64", target: 3.5, work: Work::ConcurrentGet },
     ];
@@ -46,6 +50,8 @@ impl Row {
         match self.work {
             Work::Decode => codec::decode().await,
             Work::Encode => codec::encode().await,
+            Work::DecodeShapes => shapes::decode().await,
+            Work::InsertMany => with_server(writes::insert_many).await,
             Work::Scan => with_server(reads::scan).await,
             Work::Page => with_server(reads::page).await,
             Work::Point => with_server(point::point).await,

@@ -140,6 +140,13 @@ impl<'a> Linker<'a> {
         let target = self.model(declared.target, child, field)?;
         let mut relation =
             bare(child, field, target, declared.to.map_or(target.id.clone(), |to| to()), declared.on_delete)?;
+        if relation.key.dotted() != "_id" && target.role(declaration::Role::DeletedAt).is_some() {
+            return refuse(
+                child.shape,
+                field,
+                "a soft-deleted target gives up its other keys, so `to` could name two documents; refer to its id",
+            );
+        }
         relation.mirror = declared.mirror.map(|mirror| mirror());
         for copy in declared.copies {
             let (sibling, source) = (&fields_of(field.parent().shape())[copy.field], (copy.source)());

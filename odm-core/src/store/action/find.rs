@@ -98,7 +98,7 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
 
     /// The target, and the query within its scope.
     pub(crate) fn scoped(&self) -> Result<(Target<'_>, Query)> {
-        let (target, query) = (self.call.target()?, self.query.clone());
+        let (target, query) = (self.call.read_target()?, self.query.clone());
         Ok((target, Query { filter: target.scoped(query.filter)?, ..query }))
     }
 

@@ -101,7 +101,7 @@ impl<M: Model> Get<M> {
     }
 
     async fn run(self) -> Result<Option<M>> {
-        let target = self.call.target()?;
+        let target = self.call.read_target()?;
         match self.call.read("get", target.get(self.id?)).await? {
             Some(document) => target.decode(&document).await.map(Some),
             None => Ok(None),
@@ -123,7 +123,7 @@ impl<M: Model, V: Send + 'static> GetMany<M, V> {
     }
 
     async fn visit(&self, mut visit: impl FnMut(&[u8], &Key, &[usize]) -> Result<()> + Send) -> Result<Shape> {
-        let (target, keys) = (self.call.target()?, self.keys.as_ref().map_err(Clone::clone)?);
+        let (target, keys) = (self.call.read_target()?, self.keys.as_ref().map_err(Clone::clone)?);
         let path = self.path.as_ref().unwrap_or(&target.model.id);
         self.call.read("get_many", target.visit_each(path, keys, self.query.clone(), &mut visit)).await?;
         Ok(path.shape())

@@ -32,6 +32,8 @@ impl Odm {
     }
 
     /// Inserts values in order. If it fails after storing some, the error is [`Partial`](crate::Error::Partial).
+    ///
+    /// Events are stored bucket by bucket, so those that were stored need not be the first; a transaction stores all or none.
     pub fn insert_many<M: Model>(&self, values: impl IntoIterator<Item = M>) -> InsertMany<M> {
         InsertMany { call: Call::new::<M>(self), values: values.into_iter().collect(), mode: InsertMode::default() }
     }

@@ -30,7 +30,7 @@ impl Batcher<Bson, Reply> for Gets {
     fn run(&self, ids: Vec<Bson>) -> BoxFuture<'_, Vec<Reply>> {
         Box::pin(async move {
             let found = async {
-                let target = self.0.target()?;
+                let target = self.0.read_target()?;
                 match ids.as_slice() {
                     [only] => Ok(vec![target.get_alone(only.clone()).await?]),
                     _ => target.get_each(&target.model.id, &ids, Query::new(Condition::ALWAYS)).await,
@@ -46,7 +46,7 @@ impl Batcher<Bson, Reply> for Gets {
 
 impl Target<'_> {
     pub async fn get(self, id: Bson) -> Result<Option<Vec<u8>>> {
-        if let Some(lane) = self.lane(None)
+        if let Some(lane) = self.lane(None).filter(|_| self.is_callers_read)
             && let Some(merged) = self.odm.site().gets.submit(lane, id.clone(), Gets(self.to_call())).await
         {
             return merged;

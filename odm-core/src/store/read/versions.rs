@@ -81,7 +81,13 @@ impl<'a> Target<'a> {
             if ids.len() > MAX_CONVERTED {
                 return Err(Error::NeedsMigration { collection: self.model.collection.clone(), limit: MAX_CONVERTED });
             }
-            in_batches(target, ids, &Job::Convert).await.map(drop).map_err(Error::without_progress)
+            let conversion = in_batches(target, ids, &Job::Convert);
+            // A write has its turn already.
+            let converted = match self.odm.0.turn.as_ref().filter(|_| self.is_callers_read) {
+                Some(turn) => turn.take(conversion).await,
+                None => conversion.await,
+            };
+            converted.map(drop).map_err(Error::without_progress)
         })
     }
 

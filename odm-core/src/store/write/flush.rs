@@ -63,6 +63,10 @@ impl Work {
             (Some(before), Some(after)) => before != after && !order::same(before, after),
             (before, after) => before.is_some() || after.is_some(),
         };
+        if !entry.is_dirty {
+            // Whatever changes it later is a rule.
+            entry.origin = Origin::Rule;
+        }
         entry.is_dirty
     }
 
@@ -197,7 +201,7 @@ impl Work {
         match inserts.is_empty() {
             true => Ok(()),
             false => target
-                .insert(&inserts, true)
+                .insert(inserts, true)
                 .await?
                 .into_iter()
                 .next()

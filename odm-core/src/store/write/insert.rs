@@ -23,6 +23,8 @@ use crate::{
 
 /// How many watched inserts share a transaction, and how many bytes of them.
 const BATCH: (usize, usize) = (1_000, 8 << 20);
+/// The driver copies a batch three times. At this size the copies reuse memory, which its own 48 MB batches do not.
+const PLAIN_BATCH_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct InsertMode {
@@ -149,17 +151,20 @@ impl Target<'_> {
         mode: InsertMode,
         mut results: Vec<Inserted>,
     ) -> Result<Vec<Inserted>> {
-        if documents.is_empty() {
-            return Ok(results);
-        }
-        let documents = documents.into_iter().map(raw).collect::<Result<Vec<_>>>()?;
-        let refused = self.within_timeout(self.insert(&documents, !mode.ignore_duplicates)).await?;
-        let stored = (documents.len() - refused.len()) as u64;
-        for (at, error) in refused {
-            match error {
-                Error::Duplicate { .. } if mode.ignore_duplicates => results[at] = Inserted::Duplicate,
-                error => return Err(error.after(if mode.ignore_duplicates { stored } else { at as u64 })),
+        let (mut first, mut stored) = (0, 0);
+        let earlier = |stored: usize| if self.in_transaction() { 0 } else { stored as u64 };
+        for batch in batches(documents, usize::MAX, PLAIN_BATCH_BYTES) {
+            let (len, batch) = (batch.len(), batch.into_iter().map(raw).collect::<Result<_>>()?);
+            let sent = self.insert(batch, !mode.ignore_duplicates);
+            let refused = self.within_timeout(sent).await.map_err(|error| error.after(earlier(stored)))?;
+            stored += refused.first().filter(|_| !mode.ignore_duplicates).map_or(len - refused.len(), |(at, _)| *at);
+            for (at, error) in refused {
+                match error {
+                    Error::Duplicate { .. } if mode.ignore_duplicates => results[first + at] = Inserted::Duplicate,
+                    error => return Err(error.after(earlier(stored))),
+                }
             }
+            first += len;
         }
         Ok(results)
     }
@@ -169,17 +174,7 @@ impl Target<'_> {
         // Only an atomic batch can be split and sent again after a duplicate.
         let need = if mode.ignore_duplicates { Need::Transaction } else { self.plan().insert };
         let most = if mode.ignore_duplicates && !self.odm.engine().has_transactions { 1 } else { BATCH.0 };
-        let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-        for document in documents {
-            bytes += document.len();
-            match batches.last_mut().filter(|batch| batch.len() < most && bytes < BATCH.1) {
-                Some(batch) => batch.push(document),
-                None => {
-                    bytes = document.len();
-                    batches.push(vec![document]);
-                }
-            }
-        }
+        let mut batches = batches(documents, most, BATCH.1);
         batches.reverse();
         let (mut results, mut stored) = (Vec::new(), 0);
         while let Some(batch) = batches.pop() {
@@ -197,11 +192,28 @@ impl Target<'_> {
                 Err(Error::Duplicate { .. }) if mode.ignore_duplicates => {
                     batches.extend(batch.chunks(batch.len().div_ceil(2)).rev().map(<[_]>::to_vec))
                 }
-                Err(error) => return Err(error.after(stored)),
+                Err(error) if results.is_empty() && batches.is_empty() => return Err(error),
+                Err(error) => return Err(error.after_batch(stored, batch.len())),
             }
         }
         Ok(results)
     }
+}
+
+/// Splits documents, in order, into batches of limited count and size.
+fn batches(documents: Vec<Vec<u8>>, most: usize, most_bytes: usize) -> Vec<Vec<Vec<u8>>> {
+    let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for document in documents {
+        bytes += document.len();
+        match batches.last_mut().filter(|batch| batch.len() < most && bytes < most_bytes) {
+            Some(batch) => batch.push(document),
+            None => {
+                bytes = document.len();
+                batches.push(vec![document]);
+            }
+        }
+    }
+    batches
 }
 
 fn fresh_id(shape: Shape) -> Option<Bson> {
@@ -223,7 +235,7 @@ impl Inserts {
         if target.plan().insert == Need::Nothing {
             let mut results = vec![Ok(None); documents.len()];
             let documents = documents.into_iter().map(raw).collect::<Result<Vec<_>>>()?;
-            target.insert(&documents, false).await?.into_iter().for_each(|(at, error)| results[at] = Err(error));
+            target.insert(documents, false).await?.into_iter().for_each(|(at, error)| results[at] = Err(error));
             return Ok(results);
         }
         let documents: Arc<[_]> = documents.into();

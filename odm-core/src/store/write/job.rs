@@ -203,7 +203,7 @@ pub(crate) async fn in_batches(target: Target<'_>, ids: Vec<Bson>, job: &Job) ->
                 batches.extend(batch.chunks(batch.len().div_ceil(2)).rev())
             }
             Err(error) if target.in_transaction() => return Err(error),
-            Err(error) => return Err(error.after(total.matched)),
+            Err(error) => return Err(error.after_batch(total.matched, batch.len())),
         }
     }
     Ok(total)

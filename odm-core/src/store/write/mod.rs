@@ -63,6 +63,12 @@ impl Error {
         }
     }
 
+    /// Like [`after`](Self::after), for the error of a batch of `len`, which is written if only its upkeep failed.
+    fn after_batch(self, earlier: u64, len: usize) -> Self {
+        let committed = if matches!(self, Error::UpkeepPending(_)) { len as u64 } else { 0 };
+        self.after(earlier + committed)
+    }
+
     pub(crate) fn without_progress(self) -> Self {
         if let Error::Partial { cause, .. } = self { *cause } else { self }
     }

@@ -87,7 +87,7 @@ impl Work {
     }
 
     pub fn target(&self, model: usize) -> Target<'_> {
-        Target { odm: &self.odm, model: &self.engine.models[model], options: &self.options }
+        Target { odm: &self.odm, model: &self.engine.models[model], options: &self.options, is_callers_read: false }
     }
 
     pub(super) fn entry(&self, id: EntryId) -> &Entry {
@@ -112,6 +112,11 @@ impl Work {
 
     pub fn model_of(&self, entry: EntryId) -> usize {
         self.entry(entry).model
+    }
+
+    /// Whether the server holds the document in another version than the current one.
+    pub fn is_other_version(&self, entry: EntryId) -> bool {
+        self.entry(entry).stored.is_some()
     }
 
     pub fn origin(&self, entry: EntryId) -> Origin {
