@@ -1,11 +1,18 @@
 //! The one integration test binary. Every test with a database runs on a real server.
 
+mod aggregation;
+mod api;
+mod changes;
 mod codec;
 mod compile_fail;
+mod forms;
+mod ids;
 mod local;
 mod queries;
 mod relations;
+mod service;
 mod shop;
 mod support;
 mod transactions;
+mod types;
 mod versions;

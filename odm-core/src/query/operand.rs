@@ -28,6 +28,8 @@ operands! {
     [T, O] &T => T, O, |value| Some(value);
     [T] Option<T> => T, Maybe, |value| value.as_ref();
     [T] &Option<T> => T, Maybe, |value| value.as_ref();
+    [T, O] &Box<T> => T, O, |value| Some(value);
+    [T, O] &Arc<T> => T, O, |value| Some(value);
     [O] &str => String, O, |text| Some(&text.to_owned());
     [O] &str => Box<str>, O, |text| Some(&text.into());
     [O] &str => Arc<str>, O, |text| Some(&text.into());

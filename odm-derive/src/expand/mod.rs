@@ -94,6 +94,9 @@ impl<'a> Context<'a> {
                 _ if field.form.is_plain() => parse_quote!(#ty: __odm::Stored),
                 _ => parse_quote!(#form: __odm::Form<#ty>),
             });
+            if field.flatten && !field.skip {
+                bounds.push(parse_quote!(<#form as __odm::Form<#ty>>::Kind: __odm::check::IsFlat));
+            }
         }
         context.generics.make_where_clause().predicates.extend(bounds);
         context

@@ -1,5 +1,6 @@
 //! The calls that users make. Each is a thin typed shell, awaited directly.
 
+mod aggregate;
 mod bulk;
 mod delete;
 mod edit;
@@ -10,7 +11,9 @@ mod output;
 mod page;
 mod replace;
 mod update;
+mod watch;
 
+pub use aggregate::{Accumulator, Aggregate, Assignment, Branch, Facet, Source};
 pub use bulk::{Bulk, BulkItem, Written};
 pub use delete::{Delete, DeleteMany};
 pub use edit::{Edit, Modify, Save, StartEdit};
@@ -20,6 +23,7 @@ pub use insert::{Insert, InsertMany};
 pub use page::{OffsetPage, Page};
 pub use replace::Replace;
 pub use update::{Counts, Document, UpdateMany, UpdateOne, Updated, Upsert, Upserted};
+pub use watch::{Changes, Event, ResumeToken, Watch};
 
 /// A write of many documents that has been given neither `filter` nor `all`, and so cannot be awaited.
 pub struct Unfiltered;
