@@ -1,5 +1,7 @@
 //! A MongoDB ODM in which a schema-design pattern is one attribute.
 #![warn(missing_docs)]
+// Without the driver nothing runs a query, so the parts of the pure layers that only the store calls are idle.
+#![cfg_attr(not(feature = "driver"), allow(dead_code, unused_imports))]
 
 // Lets the derives be used inside this crate.
 extern crate self as odm_core;

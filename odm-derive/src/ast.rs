@@ -168,6 +168,8 @@ pub struct Model {
     pub steps: Vec<Step>,
     pub indexes: Vec<Index>,
     pub bucket: Option<Bucket>,
+    /// The most bytes, and the most documents.
+    pub capped: Option<(i64, Option<i64>)>,
     pub closed: bool,
     pub level: String,
     pub action: String,
@@ -205,7 +207,10 @@ pub enum IndexKey {
 pub struct Bucket {
     pub key: Vec<usize>,
     pub time: usize,
+    pub id: Option<usize>,
     pub window_millis: Option<i64>,
+    pub retention_millis: Option<i64>,
+    pub native: bool,
     pub max: usize,
     /// The stored names of the start, the end, the count and the events.
     pub names: [String; 4],

@@ -62,6 +62,17 @@ pub(crate) fn with(document: &[u8], path: &str, value: Option<Raw<'_>>) -> Resul
     Ok(out.into_bytes())
 }
 
+/// The bytes of an array of these values.
+pub(crate) fn array<'a>(items: impl Iterator<Item = Raw<'a>> + Clone) -> Result<Vec<u8>, CodecError> {
+    let mut out = Writer::with_capacity(items.clone().map(|item| item.bytes.len() + 8).sum::<usize>() + 5);
+    let start = out.open()?;
+    for (index, item) in items.enumerate() {
+        out.item_with(index, |out| out.raw(item))?;
+    }
+    out.close(start, Tag::ARRAY)?;
+    Ok(out.into_bytes())
+}
+
 /// The value at a dotted path.
 pub(crate) fn lookup<'a>(document: Raw<'a>, path: &str) -> Result<Option<Raw<'a>>, CodecError> {
     path.split('.').try_fold(Some(document), |parent, key| match parent {

@@ -141,6 +141,15 @@ impl Writer {
     #[doc(hidden)]
     #[inline]
     pub fn item<F: Form<T>, T>(&mut self, index: usize, value: &T) -> Result<(), CodecError> {
+        self.item_with(index, |out| F::write(value, out))
+    }
+
+    #[inline(always)]
+    pub(crate) fn item_with(
+        &mut self,
+        index: usize,
+        write: impl FnOnce(&mut Self) -> Result<Tag, CodecError>,
+    ) -> Result<(), CodecError> {
         let start = self.bytes.len();
         let digit = |n: usize| b'0' + (n % 10) as u8;
         match index {
@@ -153,7 +162,7 @@ impl Writer {
                 self.bytes.push(0);
             }
         }
-        self.bytes[start] = F::write(value, self).map_err(|error| error.at(index))?.0;
+        self.bytes[start] = write(self).map_err(|error| error.at(index))?.0;
         Ok(())
     }
 

@@ -4,7 +4,6 @@ use super::{
     Shape,
     declaration::{OnDelete, Operation, PathFn, Role},
     link::{Derivation, LinkedModel, refuse},
-    model::BucketShape,
     order,
     version::overlaps,
 };
@@ -238,17 +237,20 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
 
 fn add_own(model: &mut LinkedModel) {
     if let Some(bucket) = &model.shape.bucket {
-        let group = bucket.key.iter().map(|field| model.root.member(*field).dotted());
-        let window = bucket.window_millis.map(|_| bucket.start_key.to_owned());
-        let keys = group.chain(window).chain([BucketShape::SEQUENCE.to_owned()]).map(|key| (key, 1.into())).collect();
-        model.indexes.push(Index::new(keys, doc! { "unique": true }));
-    }
-    if model.shape.versions.known().count() > 1 {
+        model.indexes = bucket.indexes(model);
+    } else if model.shape.versions.known().count() > 1 {
         model.indexes.push(Index::new(doc! { model.shape.versions.key: 1 }, Document::new()));
     }
 }
 
 fn forbid_expiry(model: &LinkedModel, what: &str) -> Result<()> {
+    if model.shape.capped.is_some() {
+        return refuse(
+            model.shape,
+            &model.root,
+            format!("a capped collection would delete {what} without telling the rules"),
+        );
+    }
     match model.shape.indexes.iter().find(|index| index.ttl_seconds.is_some()) {
         Some(index) => refuse(
             model.shape,

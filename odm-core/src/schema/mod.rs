@@ -1,5 +1,6 @@
 //! What the derives declare, and what follows from it: validators, indexes and version steps.
 
+mod bucket;
 pub(crate) mod constraint;
 pub(crate) mod declaration;
 mod export;
@@ -61,7 +62,7 @@ impl Schema {
     /// Each collection's name and validator, `{"$jsonSchema": ..}`, as `sync` installs it.
     pub fn validators(&self) -> Result<Vec<(String, Document)>> {
         let render = |model: &link::LinkedModel| (model.collection.clone(), validator::render(model));
-        Ok(self.link()?.models.iter().map(render).collect())
+        Ok(self.link()?.models.iter().filter(|model| !model.shape.is_time_series()).map(render).collect())
     }
 
     pub(crate) fn link(&self) -> Result<link::Linked> {

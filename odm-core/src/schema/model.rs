@@ -52,6 +52,8 @@ pub struct ModelShape {
     pub versions: Versions,
     pub indexes: &'static [IndexDeclaration],
     pub bucket: Option<BucketShape>,
+    /// The most bytes, and the most documents, of a capped collection.
+    pub capped: Option<(i64, Option<i64>)>,
     pub validation: Validation,
     /// Whether some field is not stored, so that a value differs from its stored form.
     pub skips_fields: bool,
@@ -71,12 +73,23 @@ pub struct BucketShape {
     /// The fields that events are grouped by, by position.
     pub key: &'static [usize],
     pub time: usize,
+    /// The field by which a resent event is recognised.
+    pub id: Option<usize>,
     pub window_millis: Option<i64>,
+    pub retention_millis: Option<i64>,
+    /// Whether the server keeps the buckets, in a time-series collection.
+    pub native: bool,
     pub max: usize,
     pub start_key: &'static str,
     pub end_key: &'static str,
     pub count_key: &'static str,
     pub events_key: &'static str,
+}
+
+impl ModelShape {
+    pub(crate) fn is_time_series(&self) -> bool {
+        self.bucket.as_ref().is_some_and(|bucket| bucket.native)
+    }
 }
 
 impl BucketShape {

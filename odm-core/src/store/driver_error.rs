@@ -25,6 +25,8 @@ pub struct DriverError {
     original: Option<Arc<mongodb::error::Error>>,
 }
 
+const NEEDS_TRANSACTION: &str = "the write needs a transaction";
+
 impl DriverError {
     pub(crate) fn plain(message: impl Into<String>) -> Self {
         Self { message: message.into(), code: None, transient: false, first_statement: false, original: None }
@@ -125,6 +127,8 @@ impl Refusal {
             15 => return Error::TooLarge("the document or the query nests deeper than the server allows".into()),
             13 => ": the user's role lacks the privilege",
             27 | 291 => ": the query needs an index that is not there; declare it and run `sync`",
+            239 | 286 => ": the read took longer than the server keeps its history",
+            263 => ": a transaction cannot write a capped or time-series collection",
             16755 => ": a GeoJSON value is not a valid geometry",
             _ => "",
         };
@@ -206,6 +210,15 @@ impl Error {
     /// Stands for "another writer got there first"; the attempt is made again.
     pub(crate) fn raced() -> Self {
         Error::Driver(DriverError { transient: true, ..DriverError::plain("another writer changed the document") })
+    }
+
+    /// Stands for "a rule cannot do this by compare-and-swap"; the attempt is made again in a transaction.
+    pub(crate) fn ask_for_transaction() -> Self {
+        Error::Driver(DriverError::plain(NEEDS_TRANSACTION))
+    }
+
+    pub(crate) fn is_asking_for_transaction(&self) -> bool {
+        matches!(self, Error::Driver(error) if error.message == NEEDS_TRANSACTION)
     }
 
     /// Whether the transaction that this ended can be run again.

@@ -66,6 +66,14 @@ impl Engine {
                         rule.name()
                     )));
                 }
+                if models[watch.model].shape.capped.is_some()
+                    && watch.insert.max(watch.update).max(watch.delete) == Need::Transaction
+                {
+                    return Err(Error::Schema(format!(
+                        "{} needs transactions, which cannot write a capped collection",
+                        rule.name()
+                    )));
+                }
                 let plan = &mut plans[watch.model];
                 plan.rules.extend((plan.rules.last() != Some(&index)).then_some(index));
                 (plan.insert, plan.delete) = (plan.insert.max(watch.insert), plan.delete.max(watch.delete));

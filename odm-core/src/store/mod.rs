@@ -24,4 +24,4 @@ pub use handle::{Odm, TenantKey};
 pub use hooks::{Change, Hooks};
 pub use tasks::{Backlog, Worker};
 pub use transaction::Transaction;
-pub(crate) use wire::raw;
+pub(crate) use wire::{commands, raw};

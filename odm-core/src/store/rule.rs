@@ -97,6 +97,11 @@ pub(crate) trait Rule: Send + Sync {
 
 /// Stores the values of a model in some other way than one to a document.
 pub(crate) trait Layout: Send + Sync {
+    /// Refuses a value that cannot be stored.
+    fn check(&self, _: Target<'_>, _value: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     fn insert<'a>(&'a self, target: Target<'a>, values: &'a [Vec<u8>]) -> Done<'a>;
 
     /// The stages that turn stored documents into at least the values that pass `filter`.

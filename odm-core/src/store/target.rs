@@ -96,6 +96,11 @@ impl<'a> Target<'a> {
         &self.odm.engine().plans[self.model.index]
     }
 
+    /// Whether the server lets a transaction write this collection.
+    pub fn can_transact(self) -> bool {
+        self.odm.engine().has_transactions && self.model.shape.capped.is_none()
+    }
+
     pub fn in_transaction(self) -> bool {
         self.odm.0.turn.is_some()
     }

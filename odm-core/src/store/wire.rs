@@ -12,7 +12,7 @@ use super::{driver_error::Refusal, read::Batches, target::Target};
 use crate::{
     Error, Result,
     bson::{Bson, Document, RawDocumentBuf, doc},
-    codec::{CodecError, Problem, to_bytes},
+    codec::{CodecError, Problem, Raw, Tag, splice, to_bytes},
 };
 
 /// Sends a driver action, with the session if the target is in a transaction.
@@ -50,6 +50,19 @@ macro_rules! options {
 
 /// A batch of statements stays well under the 16 MB that a command may take.
 const COMMAND_BYTES: usize = 8 << 20;
+
+/// What a command of update statements did. Statements are named by their position in it.
+pub(crate) struct Updates {
+    pub matched: u64,
+    pub modified: u64,
+    pub upserted: Vec<usize>,
+    pub refused: Vec<(usize, Error)>,
+}
+
+/// Splits encoded statements, in order, into batches that each fit a command.
+pub(crate) fn commands(statements: Vec<Vec<u8>>) -> Vec<Vec<Vec<u8>>> {
+    super::write::batches(statements, 50_000, COMMAND_BYTES)
+}
 
 pub(crate) fn raw(bytes: Vec<u8>) -> Result<RawDocumentBuf> {
     Ok(RawDocumentBuf::from_bytes(bytes).map_err(|_| CodecError::from(Problem::Malformed))?)
@@ -178,46 +191,59 @@ impl<'a> Target<'a> {
     /// Runs update statements in order, in as few commands as fit, and returns how many documents matched and changed.
     /// The driver has no call for this that also works on 7.0.
     pub async fn update_each(self, statements: Vec<Document>) -> Result<(u64, u64)> {
-        let (mut totals, mut batch, mut size) = ((0, 0), Vec::new(), 0);
-        let mut statements = statements.iter().map(to_bytes).peekable();
-        while let Some(statement) = statements.next() {
-            size += statement.as_ref().map_or(0, Vec::len);
-            batch.push(raw(statement?)?);
-            if statements.peek().is_none_or(|next| size + next.as_ref().map_or(0, Vec::len) > COMMAND_BYTES) {
-                let (matched, modified) = self.update_command(std::mem::take(&mut batch)).await?;
-                (totals, size) = ((totals.0 + matched, totals.1 + modified), 0);
+        let mut totals = (0, 0);
+        for batch in commands(statements.iter().map(to_bytes).collect::<Result<_, _>>()?) {
+            let reply = self.update_command(&batch, true).await?;
+            if let Some((at, error)) = reply.refused.into_iter().next() {
+                return Err(error.at_statement(at as i32));
             }
+            totals = (totals.0 + reply.matched, totals.1 + reply.modified);
         }
         Ok(totals)
     }
 
-    async fn update_command(self, statements: Vec<RawDocumentBuf>) -> Result<(u64, u64)> {
-        let mut head = doc! { "update": self.collection().name() };
+    /// Sends one of the batches that [`commands`] makes of encoded update statements.
+    pub async fn update_command(self, statements: &[Vec<u8>], ordered: bool) -> Result<Updates> {
+        let mut head = doc! { "update": self.collection().name(), "ordered": ordered };
         head.extend(self.options.comment.clone().map(|comment| ("comment".to_owned(), comment)));
         if let Some(concern) =
             self.options.write_concern.as_ref().or(self.collection().write_concern()).filter(|_| !self.in_transaction())
         {
             head.insert("writeConcern", crate::codec::value::encode::<crate::codec::form::ViaSerde, _>(concern)?);
         }
-        let statements = crate::codec::Writer::with_scratch(|out| {
-            out.array::<crate::codec::Plain, _>(&statements)?;
-            let list = crate::codec::Raw { tag: crate::codec::Tag::ARRAY, bytes: out.bytes() };
-            crate::codec::splice::with(&to_bytes(&head)?, "updates", Some(list))
-        })?;
-        let reply = send!(self, write, self.odm.database().run_raw_command(raw(statements)?))?;
-        if let Some(refused) = reply.get_array("writeErrors").ok().and_then(|all| all.first()?.as_document()) {
+        let list = splice::array(statements.iter().map(|statement| Raw::document(statement)))?;
+        let command = splice::with(&to_bytes(&head)?, "updates", Some(Raw { tag: Tag::ARRAY, bytes: &list }))?;
+        let reply = send!(self, write, self.odm.database().run_raw_command(raw(command)?))?;
+        let listed = |key| reply.get_array(key).into_iter().flatten().filter_map(Bson::as_document);
+        let index = |entry: &Document| entry.get_i32("index").unwrap_or_default() as usize;
+        let typed = |refused: &Document| {
             let (code, message) =
                 (refused.get_i32("code").unwrap_or_default(), refused.get_str("errmsg").unwrap_or_default().to_owned());
             let refusal =
                 Refusal { code, name: String::new(), message, details: refused.get_document("errInfo").ok().cloned() };
-            let error = refusal.into_error(Some(self.model), None).at_statement(refused.get_i32("index").unwrap_or(-1));
-            return Err(self.odm.0.turn.as_ref().map_or(error.clone(), |turn| turn.fail(error)));
+            (index(refused), refusal.into_error(Some(self.model), None))
+        };
+        let refused: Vec<_> = listed("writeErrors").map(typed).collect();
+        if let (Some((_, error)), Some(turn)) = (refused.first(), &self.odm.0.turn) {
+            return Err(turn.fail(error.clone()));
         }
         if reply.contains_key("writeConcernError") {
             return Err(Error::OutcomeUnknown(super::DriverError::plain("the write concern was not met")));
         }
         let count = |key| reply.get(key).and_then(|count| crate::codec::from_bson(count).ok()).unwrap_or(0);
-        Ok((count("n"), count("nModified")))
+        Ok(Updates {
+            matched: count("n"),
+            modified: count("nModified"),
+            upserted: listed("upserted").map(index).collect(),
+            refused,
+        })
+    }
+
+    /// Raises a counter in one of the library's own collections, so that transactions which raise the same one conflict.
+    pub async fn contend(self, collection: &str, id: String) -> Result<()> {
+        let collection = self.odm.site().named::<Document>(collection);
+        send!(self, write, collection.update_one(doc! { "_id": id }, doc! { "$inc": { "touch": 1i64 } }).upsert(true))
+            .map(drop)
     }
 
     /// Adds a document to one of the library's own collections.

@@ -17,6 +17,10 @@ impl Context<'_> {
         let (name, skips_fields) = (self.item.name.to_string(), record.fields.iter().any(|field| field.skip));
         let (steps, indexes) = (model.steps.iter().map(step), model.indexes.iter().map(index));
         let bucket = optional(model.bucket.as_ref().map(bucket));
+        let capped = optional(model.capped.map(|(bytes, max)| {
+            let max = optional(max);
+            quote!((#bytes, #max))
+        }));
         let body = quote! {
             fn model() -> &'static __odm::ModelShape {
                 const {
@@ -28,6 +32,7 @@ impl Context<'_> {
                         versions: __odm::Versions { current: #version, key: #version_key, steps: &[#(#steps),*] },
                         indexes: &[#(#indexes),*],
                         bucket: #bucket,
+                    capped: #capped,
                         validation: __odm::Validation { closed: #closed, level: #level, action: #action },
                         skips_fields: #skips_fields,
                     }
@@ -105,11 +110,14 @@ fn index(index: &Index) -> TokenStream {
     }
 }
 
-fn bucket(Bucket { key, time, window_millis, max, names: [start, end, count, events] }: &Bucket) -> TokenStream {
-    let window = optional(*window_millis);
+fn bucket(bucket: &Bucket) -> TokenStream {
+    let Bucket { key, time, max, native, names: [start, end, count, events], .. } = bucket;
+    let (id, window, retention) =
+        (optional(bucket.id), optional(bucket.window_millis), optional(bucket.retention_millis));
     quote! {
         __odm::BucketShape {
-            key: &[#(#key),*], time: #time, window_millis: #window, max: #max,
+            key: &[#(#key),*], time: #time, id: #id, window_millis: #window, retention_millis: #retention,
+            max: #max, native: #native,
             start_key: #start, end_key: #end, count_key: #count, events_key: #events,
         }
     }

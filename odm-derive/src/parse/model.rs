@@ -8,7 +8,7 @@ use crate::{
     ast::{Declared, Index, IndexKey, Model, Record},
 };
 
-pub const OPTIONS: &[&str] = &["collection", "id", "index", "validation"];
+pub const OPTIONS: &[&str] = &["collection", "id", "index", "validation", "capped"];
 
 pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: &Errors) -> Model {
     let mut model = Model {
@@ -19,6 +19,7 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
         steps: Vec::new(),
         indexes: Vec::new(),
         bucket: None,
+        capped: None,
         closed: false,
         level: "strict".to_owned(),
         action: "error".to_owned(),
@@ -32,6 +33,7 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
             "collection" => model.collection = collection(option, errors).unwrap_or(model.collection),
             "id" => model.key_type = option.value(errors, "id = String"),
             "index" => model.indexes.extend(index::parse(option, errors)),
+            "capped" => model.capped = capped(option, errors),
             _ => validation(option, &mut model, errors),
         }
     }
@@ -76,6 +78,22 @@ fn choose_id(input: &DeriveInput, record: &mut Record, errors: &Errors) {
         }
         None => errors.at(&input.ident, format!("a model needs an id: add the field `id: Id<{}>`", input.ident)),
     }
+}
+
+fn capped(option: &Arg, errors: &Errors) -> Option<(i64, Option<i64>)> {
+    const EXAMPLE: &str = "capped(bytes = 1_000_000, max = 500)";
+    let (mut bytes, mut max) = (None, None);
+    for arg in option.list(errors, EXAMPLE)? {
+        match arg.key().as_str() {
+            "bytes" => bytes = Some(arg.number(errors, 1)?),
+            "max" => max = Some(arg.number(errors, 1)?),
+            _ => {
+                errors.unknown(&arg, "`capped(..)`", &["bytes", "max"]);
+                return None;
+            }
+        }
+    }
+    Some((bytes.or_else(|| errors.fail(option, format!("write `{EXAMPLE}`")))?, max))
 }
 
 fn validation(option: &Arg, model: &mut Model, errors: &Errors) {

@@ -113,6 +113,7 @@ impl LinkedModel {
             roles,
         };
         model.check_roles()?;
+        shape.bucket.iter().try_for_each(|bucket| bucket.check(&model))?;
         model.indexes = shape.indexes.iter().map(|declared| declared.link(&model)).collect::<Result<_>>()?;
         Ok(model)
     }

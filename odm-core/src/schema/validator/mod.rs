@@ -8,7 +8,7 @@ use std::any::TypeId;
 use object::Object;
 
 use super::{
-    BOOKKEEPING, FieldShape, Shape,
+    BOOKKEEPING, Shape,
     link::{LinkedModel, fields_of},
     model::BucketShape,
     version::Versions,
@@ -39,13 +39,8 @@ pub(crate) fn render(model: &LinkedModel) -> Document {
 pub(crate) fn render_versions(model: &LinkedModel, versions: impl IntoIterator<Item = u32>) -> Document {
     let current = model.shape.versions.current;
     let others = versions.into_iter().filter(|version| *version != current);
-    let mut branches: Vec<_> = [current].into_iter().chain(others).map(|version| branch(model, version)).collect();
-    let schema = if branches.len() == 1 {
-        branches.remove(0)
-    } else {
-        doc! { "anyOf": branches }
-    };
-    doc! { "$jsonSchema": schema }
+    let schema = any_of([current].into_iter().chain(others).map(|version| branch(model, version)).collect());
+    doc! { "$jsonSchema": match &model.shape.bucket { Some(bucket) => buckets_of(schema, bucket, model), None => schema } }
 }
 
 /// A schema that refuses any undeclared field in a value, unless the type is too deep to spell out.
@@ -62,7 +57,12 @@ fn branch(model: &LinkedModel, version: u32) -> Document {
     let mut object = Object::default();
     renderer.enclosing.push(model.root.shape().type_id());
     match &model.shape.bucket {
-        Some(bucket) => renderer.bucket(bucket, fields_of(model.root.shape()), &mut object),
+        Some(bucket) => {
+            let fields = fields_of(model.root.shape()).iter().enumerate();
+            fields
+                .filter(|(at, _)| !bucket.key.contains(at))
+                .for_each(|(_, field)| renderer.field(field, "", &mut object));
+        }
         None => renderer.members(model.root.shape(), "", &mut object),
     }
     object.property(versions.key, doc! { "enum": Versions::stored_values([version]) }, version > 1);
@@ -83,22 +83,22 @@ fn describe(schema: &mut Document, doc: &str) {
     }
 }
 
-impl Renderer {
-    fn bucket(&mut self, bucket: &BucketShape, fields: &'static [FieldShape], object: &mut Object) {
-        let mut event = Object::default();
-        for (index, field) in fields.iter().enumerate() {
-            self.field(field, "", if bucket.key.contains(&index) { object } else { &mut event });
-        }
-        let number = || doc! { "bsonType": ["int", "long", "double"], "minimum": 0 };
-        object.property(bucket.start_key, doc! { "bsonType": "date" }, true);
-        object.property(bucket.end_key, doc! { "bsonType": "date" }, true);
-        object.property(bucket.count_key, number(), true);
-        object.property(BucketShape::SEQUENCE, number(), false);
-        object.property(BucketShape::BYTES, number(), false);
-        object.property(BucketShape::STATISTICS, doc! { "bsonType": "object" }, false);
-        let events = doc! { "bsonType": "array", "maxItems": bucket.max as i64, "items": event.finish(self.closed) };
-        object.property(bucket.events_key, events, true);
-    }
+/// The schema of a bucket whose events have the schema `event`.
+fn buckets_of(event: Document, bucket: &BucketShape, model: &LinkedModel) -> Document {
+    let (closed, mut object) = (model.shape.validation.closed, Object::default());
+    let (mut renderer, fields) = (Renderer { closed, ..Renderer::default() }, fields_of(model.root.shape()));
+    bucket.key.iter().for_each(|at| renderer.field(&fields[*at], "", &mut object));
+    let number = || doc! { "bsonType": ["int", "long", "double"], "minimum": 0 };
+    object.property(bucket.start_key, doc! { "bsonType": "date" }, true);
+    object.property(bucket.end_key, doc! { "bsonType": "date" }, true);
+    object.property(bucket.count_key, number(), true);
+    object.property(BucketShape::SEQUENCE, number(), false);
+    object.property(BucketShape::BYTES, number(), false);
+    object.property(BucketShape::STATISTICS, doc! { "bsonType": "object" }, false);
+    object.property(bucket.events_key, doc! { "bsonType": "array", "items": event }, true);
+    object.allow("_id");
+    object.allow(BOOKKEEPING);
+    object.finish(closed)
 }
 
 fn any_of(mut options: Vec<Document>) -> Document {

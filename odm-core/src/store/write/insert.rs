@@ -90,7 +90,9 @@ impl Target<'_> {
         Ok(!fills.is_empty())
     }
 
-    fn check_encoded(self, document: &[u8]) -> Result<()> {
+    /// Refuses a value that breaks a constraint, or that its layout has no room for.
+    pub fn check_encoded(self, document: &[u8]) -> Result<()> {
+        self.plan().layout.iter().try_for_each(|layout| layout.check(self, document))?;
         let holds = |path| constraint::surely_holds(path, Raw::document(document));
         match !self.model.has_unlisted_constraints && self.plan().constrained.iter().all(holds) {
             true => Ok(()),
@@ -173,7 +175,7 @@ impl Target<'_> {
         let origin = if mode.import { Origin::Import } else { Origin::Caller };
         // Only an atomic batch can be split and sent again after a duplicate.
         let need = if mode.ignore_duplicates { Need::Transaction } else { self.plan().insert };
-        let most = if mode.ignore_duplicates && !self.odm.engine().has_transactions { 1 } else { BATCH.0 };
+        let most = if mode.ignore_duplicates && !self.can_transact() { 1 } else { BATCH.0 };
         let mut batches = batches(documents, most, BATCH.1);
         batches.reverse();
         let (mut results, mut stored) = (Vec::new(), 0);
@@ -201,7 +203,7 @@ impl Target<'_> {
 }
 
 /// Splits documents, in order, into batches of limited count and size.
-fn batches(documents: Vec<Vec<u8>>, most: usize, most_bytes: usize) -> Vec<Vec<Vec<u8>>> {
+pub(crate) fn batches(documents: Vec<Vec<u8>>, most: usize, most_bytes: usize) -> Vec<Vec<Vec<u8>>> {
     let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
     for document in documents {
         bytes += document.len();

@@ -71,13 +71,14 @@ impl Job {
             if target.in_transaction() {
                 return self.attempt(target, ids).await;
             }
-            let has_transactions = target.odm.engine().has_transactions;
+            let has_transactions = target.can_transact();
             if need < Need::Transaction || !has_transactions {
                 let mut patience = Patience::new(target.odm, target.options);
                 loop {
                     match target.within_timeout(self.attempt(target, ids)).await {
                         Err(error) if error.is_transient() => patience.wait().await?,
                         Err(Error::TooLarge(_)) if has_transactions && !matches!(self, Job::Insert(..)) => break,
+                        Err(error) if error.is_asking_for_transaction() => break,
                         outcome => return outcome,
                     }
                 }
@@ -192,7 +193,7 @@ impl Work {
 
 /// Runs a job on `ids`, a batch to a transaction. A batch that is too large is halved.
 pub(crate) async fn in_batches(target: Target<'_>, ids: Vec<Bson>, job: &Job) -> Result<Outcome> {
-    let size = if target.odm.engine().has_transactions { BATCH } else { 1 };
+    let size = if target.can_transact() { BATCH } else { 1 };
     let (mut total, mut batches): (_, Vec<_>) = (Outcome::default(), ids.chunks(size).rev().collect());
     let writes = || target.odm.0.turn.as_ref().map(|turn| turn.writes());
     while let Some(batch) = batches.pop() {

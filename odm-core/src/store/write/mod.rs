@@ -12,7 +12,7 @@ mod lookup;
 mod update;
 mod work;
 
-pub(crate) use insert::{InsertMode, Inserted};
+pub(crate) use insert::{InsertMode, Inserted, batches};
 pub(crate) use job::{Intent, Job, Outcome, for_all_matching, in_batches};
 pub(crate) use lookup::{Link, Links};
 pub(crate) use update::{Image, UpdateRequest};
