@@ -139,7 +139,7 @@ fn flat<T>(rest: T) -> Flat<T> {
 table!(serde_attributes, Attributes {
     name: Name = Name { text: "a".into() } => ["a"], Name { text: "b".into() } => "b", not [{ "text": "a" }];
     strict: Strict = Strict { a: 1 } => [{ "a": 1 }], Strict { a: 2 } => { "a": 2 }, not [{ "a": 1, "b": 2 }];
-    skips: Skips = Skips { a: 1, cache: 0 } => [{ "a": 1 }, { "a": 1, "cache": "x" }], Skips { a: 2, cache: 9 } => { "a": 2 }, not [{}];
+    skips: Skips = Skips { a: 1, cache: 0 } => [{ "a": 1 }], Skips { a: 2, cache: 9 } => { "a": 2 }, not [{}];
     defaults: Defaults = Defaults::default() => [{ "max-size": 0 }, {}], Defaults { max_size: 1 } => { "max-size": 1 }, not [{ "max-size": null }];
     even: Even = Even(1) => [2, 2.0], Even(2) => 4, not ["2"];
 });
@@ -160,11 +160,15 @@ async fn a_flattened_map_holds_the_undeclared_keys(db: Odm) {
     let found = db.find::<Bag>().filter(|b| b.rest().get("y").eq(2) & b.inner().rest().contains_key("x"));
     assert_eq!(found.await.unwrap(), std::slice::from_ref(&bag));
     assert!(matches!(db.find::<Bag>().filter(|b| b.inner().eq(&bag.inner)).await, Err(Error::Usage(_))));
-    assert_eq!(db.find::<Bag>().filter(|b| b.inner().rest().contains_key("a")).count().await.unwrap_or(0), 0);
+    assert_eq!(db.find::<Bag>().filter(|b| b.inner().rest().contains_key("a")).count().await.unwrap(), 0);
+    assert!(matches!(db.find::<Bag>().filter(|b| b.rest().is_empty()).await, Err(Error::Usage(_))));
     let change = Bag::fields().rest().insert("z", 3) & Bag::fields().rest().remove("y");
     db.update::<Bag>(1).set(|b| change & b.inner().set(flat(extras("w")))).await.unwrap();
     assert_eq!(stored::<Bag>(&db).await, [doc! { "_id": 1, "inner": { "a": 1, "w": 2 }, "z": 3 }]);
     assert!(db.update::<Bag>(1).set(|b| b.inner().rest().insert("a", 5)).await.is_err());
+    assert!(db.update::<Bag>(1).set(|b| b.rest().set(extras("_odm"))).await.is_err());
+    db.update::<Bag>(1).set(|b| b.rest().set(extras("v")) & b.inner().rest().set(Extras::new())).await.unwrap();
+    assert_eq!(stored::<Bag>(&db).await, [doc! { "_id": 1, "inner": { "a": 1 }, "v": 2 }]);
     assert!(db.collection::<Bag>().update_one(doc! {}, doc! { "$set": { "z": "text" } }).await.is_err());
 }
 
@@ -195,6 +199,13 @@ async fn setting_a_flattened_field_removes_the_keys_of_its_old_value(db: Odm) {
     db.update::<Drawing>(1).set(|d| d.shape().set(Tagged::Dot) & d.size().unset()).await.unwrap();
     assert_eq!(stored::<Drawing>(&db).await, [doc! { "_id": 1, "kind": "Dot" }]);
     assert_eq!(db.find::<Drawing>().filter(|d| d.size().is_none()).count().await.unwrap(), 1);
+    assert_eq!(db.update::<Drawing>(1).set(|d| d.size().w().set(9)).await.unwrap().modified, 0);
+    db.modify(1, |drawing: &mut Drawing| drawing.size = Some(Size { w: 4, h: 5 })).await.unwrap();
+    assert_eq!(stored::<Drawing>(&db).await, [doc! { "_id": 1, "kind": "Dot", "w": 4, "h": 5 }]);
+    db.modify(1, |drawing: &mut Drawing| (drawing.shape, drawing.size) = (Tagged::Line { len: 7 }, None))
+        .await
+        .unwrap();
+    assert_eq!(stored::<Drawing>(&db).await, [doc! { "_id": 1, "kind": "Line", "LEN": 7 }]);
 }
 
 #[odm_core::test]
@@ -217,6 +228,7 @@ async fn attributes_shape_the_same_documents_as_under_serde(database: mongodb::D
     agree(&database, flat(Defaults { max_size: 2 })).await;
     agree(&database, flat(BTreeMap::from([("x".to_owned(), (Even(2), Name { text: "a".into() }))]))).await;
     assert!(from_bson::<Even>(&bson!(3)).is_err());
+    assert_eq!(from_bson::<Skips>(&bson!({ "a": 1, "cache": "x" })).unwrap(), Skips { a: 1, cache: 0 });
     assert!(to_bson(&flat(Extras::from([("a".into(), 2)]))).is_err(), "a flattened key may not repeat a field");
 }
 
@@ -269,7 +281,7 @@ async fn the_old_forms_are_what_the_driver_writes(db: Odm) {
     let mut both = stored::<Legacy>(&db).await;
     assert!(both.iter_mut().all(|row| matches!(row.remove("_id"), Some(Bson::ObjectId(_)))));
     assert_eq!(both[0], both[1]);
-    println!("OLDFORM {}", both[0]);
+
     let found = db.find::<Legacy>().filter(|l| l.id().eq(7) & l.uuid().eq(uuid(1))).await.unwrap();
     assert_eq!(found, [old.clone(), old.clone()]);
     let new = Legacy { price: None, with: time::OffsetDateTime::UNIX_EPOCH, ..old };

@@ -203,7 +203,7 @@ table!(containers, Containers {
     sorted: BTreeSet<i32> = [2, 1].into() => [[1, 2], [2, 1]], [1].into() => [1], not [["a"]];
     hashed: HashSet<String> = ["a".into()].into() => [["a"]], HashSet::new() => [], not ["a"];
     by_number: HashMap<i64, bool> = [(-1, true)].into() => [{ "-1": true }], [(0, true)].into() => { "0": true }, not [{ "a": true }, { "01": true }];
-    by_enum: BTreeMap<Color, i32> = [(Color::Red, 1)].into() => [{ "red": 1 }], [(Color::Blue, 1)].into() => { "blue": 1 }, not [{ "green": 1 }];
+    by_enum: BTreeMap<Color, i32> = [(Color::Red, 1)].into() => [{ "red": 1 }], [(Color::Blue, 1)].into() => { "blue": 1 }, not [{ "green": 1 }, { "azure": 1 }];
     by_newtype: BTreeMap<Code, i32> = [(Code(7), 1)].into() => [{ "7": 1 }], [(Code(8), 1)].into() => { "8": 1 }, not [{ "x": 1 }, { "-1": 1 }];
     by_id: BTreeMap<ObjectId, i32> = [(oid(1), 1)].into() => [{ (oid(1).to_hex()): 1 }], BTreeMap::new() => {}, not [{ "x": 1 }];
     by_uuid: BTreeMap<Uuid, i32> = [(uuid(1), 1)].into() => [{ (uuid(1).to_string()): 1 }], BTreeMap::new() => {}, not [{ "x": 1 }];

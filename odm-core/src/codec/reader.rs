@@ -201,6 +201,18 @@ impl<'a> Reader<'a> {
         Ok(Some(Element { key, value, whole }))
     }
 
+    /// Room for the remaining elements, guessed from the next one's size. Never more than the bytes allow.
+    #[inline]
+    pub(super) fn capacity_for<T>(mut self) -> usize {
+        // A tiny first element must not reserve room for a great many large ones.
+        const MOST_RESERVED: usize = 1 << 20;
+        let len = self.rest.len();
+        match self.element() {
+            Ok(Some(first)) => len.div_ceil(first.whole.len()).min(MOST_RESERVED / size_of::<T>().max(1)),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn elements(self) -> Elements<'a> {
         Elements(self)
     }
@@ -248,13 +260,8 @@ impl Items<'_> {
         }
     }
 
-    /// How many elements remain, guessed from the next one's size. Never more than the bytes allow.
     #[inline]
-    pub(super) fn estimate(&self) -> usize {
-        let mut peek = self.body;
-        match peek.element() {
-            Ok(Some(first)) => self.body.rest.len().div_ceil(first.whole.len()),
-            _ => 0,
-        }
+    pub(super) fn capacity_for<T>(&self) -> usize {
+        self.body.capacity_for::<T>()
     }
 }

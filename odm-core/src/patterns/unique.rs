@@ -1,7 +1,5 @@
 //! Unique indexes on paths that a version step changes. The index cannot see documents of another version.
 
-use mongodb::options::{Collation, CollationStrength};
-
 use crate::{
     Error,
     bson::Bson,
@@ -34,13 +32,7 @@ impl AcrossVersions {
             let keys: Vec<_> = declared.keys.iter().map(|(path, _)| path()).chain(tenant).collect();
             let is_unstable = keys.iter().any(|key| unstable.iter().any(|changed| overlaps(changed, &key.dotted())));
             let among = Condition::all(declared.partial.map(|partial| partial())).and(model.is_live());
-            let collation = declared.collation.map(|(locale, strength)| {
-                Collation::builder()
-                    .locale(locale)
-                    .strength(CollationStrength::try_from(strength.unsigned_abs()).ok())
-                    .build()
-            });
-            let options = Options { collation, ..Options::default() };
+            let options = Options { collation: index.collation(), ..Options::default() };
             (declared.unique && is_unstable).then(|| Self {
                 model: model.index,
                 index: index.name.clone(),

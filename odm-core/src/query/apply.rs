@@ -48,6 +48,9 @@ impl Operation {
         };
         let replaces = |operand, order| current.is_none_or(|value| order::compare(operand, value) == order);
         *slot = match self {
+            Operation::Set(value) if let (true, Some(Bson::Document(shared))) = (path.is_flattened(), &*slot) => {
+                Some(path.set_flattened(shared, value).into())
+            }
             Operation::Set(value) => Some(slot.as_ref().map_or_else(|| value.clone(), |old| shape.merge(old, value))),
             Operation::Remove => None,
             Operation::Inc(by) => Some(number(arithmetic::add(shape, current.unwrap_or(&Bson::Int32(0)), by))?),

@@ -134,7 +134,7 @@ impl Condition {
     }
 
     pub(crate) fn test(path: &Path, test: Test) -> Self {
-        Self(Node::Test(path.clone(), test))
+        Self::on_flattened(path, &test).unwrap_or_else(|| Self(Node::Test(path.clone(), test)))
     }
 
     pub(crate) fn or_invalid(built: Result<Self>) -> Self {

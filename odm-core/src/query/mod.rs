@@ -8,6 +8,7 @@ pub(crate) mod edit;
 mod equality;
 mod field;
 mod filter;
+mod flattened;
 pub mod kind;
 mod operand;
 mod path;

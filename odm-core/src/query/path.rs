@@ -66,7 +66,7 @@ impl Step {
 
     fn read<'a>(&self, parent: &'a Bson) -> Option<Cow<'a, Bson>> {
         match self {
-            Step::Field(field) if field.flatten => Some(Cow::Borrowed(parent)),
+            Step::Field(field) if field.flatten => (!field.is_flattened_none(parent)).then_some(Cow::Borrowed(parent)),
             Step::Field(field) => field.read(parent.as_document()?),
             Step::Variant(shape, index) if shape.variant_of(parent) != Some(*index) => None,
             Step::Variant(..) | Step::Key { .. } => match self.keys().as_slice() {
@@ -223,6 +223,9 @@ fn edit(shape: Shape, steps: &[Step], slot: &mut Option<Bson>, change: Editor<'_
         return Ok(());
     };
     if matches!(step, Step::Variant(shape, index) if shape.variant_of(parent) != Some(*index)) {
+        return Ok(());
+    }
+    if !rest.is_empty() && matches!(step, Step::Field(field) if field.is_flattened_none(parent)) {
         return Ok(());
     }
     if let Step::Index { index, .. } = step {

@@ -49,7 +49,7 @@ impl Action {
     pub fn set(path: &Path, value: Bson) -> Self {
         let shape = path.shape();
         let left_out = match path.steps.last() {
-            Some(Step::Field(field)) => (field.omits_none)() && field.default_value().is_none(),
+            Some(Step::Field(field)) => !field.flatten && (field.omits_none)() && field.default_value().is_none(),
             Some(Step::Key { .. }) => !shape.is_optional() && !matches!(shape, Shape::Any),
             _ => false,
         };
@@ -84,7 +84,9 @@ impl<M> Update<M> {
                 match step {
                     Step::Each { filter: Some(filter), .. } => filter.check_local()?,
                     Step::Key { key, .. } if key.contains('\0') => {
-                        return Err(Error::Usage("a map key cannot be stored with a NUL character".into()));
+                        return Err(Error::Usage(
+                            "a map key cannot hold a NUL character, or name a field beside a flattened map".into(),
+                        ));
                     }
                     _ => {}
                 }

@@ -137,6 +137,31 @@ impl Shape {
         }
     }
 
+    /// Every key that some value of this shape declares.
+    pub(crate) fn declared_keys(self) -> Vec<&'static str> {
+        let mut keys = Vec::new();
+        match self.required() {
+            Shape::Struct(shape) => {
+                keys.extend(shape.version_key.into_iter().flat_map(|version| ["_id", version, BOOKKEEPING]));
+                keys.extend(shape.tag.map(|(tag, _)| tag));
+                for field in shape.fields {
+                    keys.extend(if field.flatten { (field.shape)().declared_keys() } else { field.keys().collect() });
+                }
+            }
+            Shape::Enum(shape) => {
+                for variant in shape.variants {
+                    keys.extend(variant.tag_key());
+                    keys.extend(match variant.content_keys() {
+                        [] => variant.content_shape().declared_keys(),
+                        own => own.to_vec(),
+                    });
+                }
+            }
+            _ => {}
+        }
+        keys
+    }
+
     /// Whether the keys of the document are data.
     #[inline]
     pub(crate) fn has_free_keys(self) -> bool {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mongodb::options::{Collation, Hint, ReadConcern, SelectionCriteria, WriteConcern};
+use mongodb::options::{Collation, CollationStrength, Hint, ReadConcern, SelectionCriteria, WriteConcern};
 
 use crate::bson::Bson;
 
@@ -67,3 +67,12 @@ macro_rules! option_setters {
     };
 }
 pub(crate) use option_setters;
+
+impl crate::schema::index::Index {
+    /// The collation under which the index compares text.
+    pub(crate) fn collation(&self) -> Option<Collation> {
+        let declared = self.options.get_document("collation").ok()?;
+        let strength = CollationStrength::try_from(declared.get_i32("strength").ok()?.unsigned_abs()).ok();
+        Some(Collation::builder().locale(declared.get_str("locale").ok()?).strength(strength).build())
+    }
+}

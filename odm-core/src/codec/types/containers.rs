@@ -33,10 +33,8 @@ fn declares_any(shape: Shape, input: &Reader<'_>) -> Result<bool, CodecError> {
 
 #[inline]
 pub(in crate::codec) fn read_list<F: Form<T>, T>(tag: Tag, input: &mut Reader<'_>) -> Result<Vec<T>, CodecError> {
-    // A tiny first element must not reserve room for a great many large ones.
-    const MOST_RESERVED: usize = 1 << 20;
     let mut items = input.items(tag)?;
-    let mut list = Vec::with_capacity(items.estimate().min(MOST_RESERVED / size_of::<T>().max(1)));
+    let mut list = Vec::with_capacity(items.capacity_for::<T>());
     while let Some(item) = items.next_item::<F, T>()? {
         list.push(item);
     }

@@ -1,3 +1,5 @@
+//! Maps. Of two fields with one key the server sees the first, and so does a read.
+
 use std::{
     collections::{BTreeMap, HashMap},
     hash::{BuildHasher, Hash},
@@ -9,30 +11,30 @@ use crate::{
     schema::Shape,
 };
 
-/// Builds a map in one go, at its final size. Of two fields with one key the server sees the first.
-fn first_wins<K, V, M: FromIterator<(K, V)>>(entries: Vec<(K, V)>) -> M {
-    entries.into_iter().rev().collect()
-}
-
 macro_rules! maps {
-    ($([$($bounds:tt)*] $type:ty: $build:expr;)*) => {$(
+    ($([$($bounds:tt)*] $type:ty: $with_capacity:expr, $add:expr, $finish:expr;)*) => {$(
         impl<V: Stored, $($bounds)*> Stored for $type
         where
             K::Kind: Keyable,
         {
             type Kind = kind::Map<K, V>;
+
             #[inline]
             fn shape() -> Shape {
                 Shape::Map { key: K::shape, value: V::shape }
             }
+
+            #[inline]
             fn read(tag: Tag, input: &mut Reader<'_>) -> Result<Self, CodecError> {
-                let mut entries = Vec::with_capacity(16);
+                let capacity = Reader::document(&mut input.clone(), tag)?.capacity_for::<(K, V)>();
+                let mut map = $with_capacity(capacity);
                 input.entries(tag, |key, tag, input| {
-                    entries.push((K::read_key(key)?, V::read(tag, input)?));
+                    $add(&mut map, K::read_key(key)?, V::read(tag, input)?);
                     Ok(())
                 })?;
-                Ok($build(entries))
+                Ok($finish(map))
             }
+
             fn write(&self, out: &mut Writer) -> Result<Tag, CodecError> {
                 let start = out.open()?;
                 for (key, value) in self {
@@ -44,18 +46,26 @@ macro_rules! maps {
     )*};
 }
 
+/// Builds the tree in one go. That keeps the last of equal keys, hence the reversal, which the sort undoes in one pass.
+#[inline]
+fn tree<K: Ord, V>(mut entries: Vec<(K, V)>) -> BTreeMap<K, V> {
+    entries.reverse();
+    BTreeMap::from_iter(entries)
+}
+
 maps! {
-    [K: Stored + Ord] BTreeMap<K, V>: first_wins;
-    [K: Stored + Eq + Hash, S: BuildHasher + Default + 'static] HashMap<K, V, S>: first_wins;
+    [K: Stored + Ord] BTreeMap<K, V>:
+        Vec::with_capacity, |entries: &mut Vec<_>, key, value| entries.push((key, value)), tree;
+    [K: Stored + Eq + Hash, S: BuildHasher + Default + 'static] HashMap<K, V, S>:
+        |capacity| Self::with_capacity_and_hasher(capacity, S::default()),
+        |map: &mut Self, key, value| { map.entry(key).or_insert(value); },
+        std::convert::identity;
 }
 
 #[cfg(feature = "indexmap")]
 maps! {
-    [K: Stored + Eq + Hash, S: BuildHasher + Default + 'static] indexmap::IndexMap<K, V, S>: |entries: Vec<(K, V)>| {
-        let mut map = Self::with_capacity_and_hasher(entries.len(), S::default());
-        for (key, value) in entries {
-            map.entry(key).or_insert(value);
-        }
-        map
-    };
+    [K: Stored + Eq + Hash, S: BuildHasher + Default + 'static] indexmap::IndexMap<K, V, S>:
+        |capacity| Self::with_capacity_and_hasher(capacity, S::default()),
+        |map: &mut Self, key, value| { map.entry(key).or_insert(value); },
+        std::convert::identity;
 }

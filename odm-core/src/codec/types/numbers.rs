@@ -47,6 +47,12 @@ macro_rules! integers {
                 out.put(&stored.to_le_bytes());
                 Ok(Tag::$tag)
             }
+
+            #[inline]
+            fn read_key(key: &str) -> Result<Self, CodecError> {
+                Self::try_from(crate::codec::map_key::integer(key)?)
+                    .map_err(|_| CodecError::invalid(concat!("a key in the range of ", stringify!($type))))
+            }
         }
     )*};
 }

@@ -147,7 +147,8 @@ impl Match {
             Match::Op { key, operator, operand, negated } => {
                 let (operator, operand) = match (negated, operator) {
                     (false, _) => (operator, operand),
-                    (true, "$eq") => ("$ne", operand),
+                    // The server refuses a regular expression after `$ne`.
+                    (true, "$eq") if !matches!(operand, Bson::RegularExpression(_)) => ("$ne", operand),
                     (true, "$in") => ("$nin", operand),
                     (true, "$exists") => (operator, false.into()),
                     (true, _) => ("$not", single(operator, operand).into()),

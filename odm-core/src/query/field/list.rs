@@ -22,7 +22,7 @@ macro_rules! lengths {
         impl<M> Length<M> {
             $($(#[$doc])*
             pub fn $name(&self, len: usize) -> Filter<M> {
-                Filter::new(Condition::test(&self.0, Test::Length(Comparison::$comparison, len)))
+                Filter::new(Condition::on_entries(&self.0, Test::Length(Comparison::$comparison, len)))
             })*
         }
     };

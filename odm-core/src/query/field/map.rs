@@ -14,7 +14,11 @@ use crate::{
 impl<M, T, K: Stored, V: Stored, O, A: Access> Field<M, T, Map<K, V>, O, A> {
     fn entry(&self, key: impl Operand<K, Always>) -> Path {
         // No stored key holds a NUL, so a key without a stored form is found nowhere and cannot be written.
-        let key = key.lend(|key| key.and_then(|key| key.key().ok()).map_or("\0".into(), |key| key.as_ref().into()));
+        let key = key.lend(|key| {
+            key.and_then(|key| key.key().ok())
+                .filter(|key| !self.path.is_taken(key))
+                .map_or("\0".into(), |key| key.as_ref().into())
+        });
         self.path.join(Step::Key { key, value: V::shape })
     }
 
@@ -36,7 +40,7 @@ impl<M, T, K: Stored, V: Stored, O, A: Access> Field<M, T, Map<K, V>, O, A> {
     where
         A: Readable,
     {
-        self.test(Test::AnyValue(Box::new(on_item::<V, Plain>(filter))))
+        Filter::new(Condition::on_entries(&self.path, Test::AnyValue(Box::new(on_item::<V, Plain>(filter)))))
     }
 
     /// The number of entries.

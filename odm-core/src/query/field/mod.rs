@@ -193,7 +193,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
         let sentinel = |value: &Bson| *value != Bson::Null && self.path.shape().is_none(value);
         Update::new(self.operand(value).and_then(|value| match sentinel(&value) {
             true => Err(CodecError::invalid("`None`, or a value that `none_as` does not list").at(&self.path).into()),
-            false => Ok(Action::set(&self.path, value)),
+            false => self.path.refuse_taken_keys(&value).map(|()| Action::set(&self.path, value)),
         }))
     }
 

@@ -162,7 +162,9 @@ fn key_pattern(key: Shape) -> Option<String> {
         Shape::Scalar(Tag::BOOL) => "true|false".to_owned(),
         Shape::Scalar(Tag::OBJECT_ID) => "[0-9a-f]{24}".to_owned(),
         Shape::Uuid => "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}".to_owned(),
-        Shape::Enum(shape) if key.is_plain_scalar() => {
+        Shape::Enum(shape)
+            if shape.other.is_none() && shape.variants.iter().all(|variant| variant.content.is_none()) =>
+        {
             shape.variants.iter().map(|variant| regex_syntax::escape(variant.names[0])).collect::<Vec<_>>().join("|")
         }
         _ => return None,

@@ -68,6 +68,8 @@ impl<M: Model> InsertMany<M> {
     }
 
     /// Leaves out each value that a unique index refuses, and stores the rest.
+    ///
+    /// Inside a transaction, each value is first looked for in the declared unique indexes, a query for each.
     pub fn ignore_duplicates(mut self) -> Self {
         self.mode.ignore_duplicates = true;
         self
@@ -76,7 +78,10 @@ impl<M: Model> InsertMany<M> {
     async fn run(mut self) -> Result<Vec<M>> {
         let target = self.call.target()?;
         let documents = self.values.iter().map(to_bytes).collect::<Result<_, _>>()?;
-        let results = self.call.write("insert_many", target.insert_all(documents, self.mode)).await?;
+        let results = match self.mode.ignore_duplicates && target.in_transaction() {
+            true => self.call.write("insert_many", Box::pin(target.insert_new(documents, self.mode))).await?,
+            false => self.call.write("insert_many", target.insert_all(documents, self.mode)).await?,
+        };
         for (value, result) in self.values.iter_mut().zip(&results) {
             if let Inserted::As(stored) = result {
                 *value = target.decode(stored).await?;

@@ -41,7 +41,7 @@ pub(crate) enum Inserted {
 
 impl Target<'_> {
     /// Fills in the id, the tenant and the timestamps, and says whether it changed anything.
-    fn complete(self, document: &mut Vec<u8>, mode: InsertMode) -> Result<bool> {
+    pub(super) fn complete(self, document: &mut Vec<u8>, mode: InsertMode) -> Result<bool> {
         let model = self.model;
         let mut fills: Vec<(String, Bson)> = Vec::new();
         if self.plan().layout.is_none() && Raw::document(document).get("_id")?.is_none_or(|id| id.tag == Tag::NULL) {

@@ -5,6 +5,7 @@
 
 mod delete;
 mod diff;
+mod duplicates;
 mod flush;
 mod insert;
 mod job;

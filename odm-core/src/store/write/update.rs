@@ -6,15 +6,16 @@ use mongodb::options::ReturnDocument;
 
 use super::{Intent, Job, Outcome, for_all_matching, in_batches};
 use crate::{
-    Result,
+    Result, Violation,
     bson::{Bson, Document, doc},
-    codec::to_bytes,
+    codec::{Raw, to_bytes},
     query::{
         Condition, Path,
+        apply::apply,
         compile::{Match, operators::Operators},
-        update::Action,
+        update::{Action, Operation},
     },
-    schema::version::overlaps,
+    schema::{constraint, version::overlaps},
     store::{read::Query, rule::Need, target::Target, wire::collation_document},
 };
 
@@ -60,7 +61,17 @@ impl Target<'_> {
         let plan = self.plan();
         if self.model.has_unlisted_constraints || !plan.constrained.is_empty() {
             let mut violations = Vec::new();
-            request.actions.iter().for_each(|action| action.check(&mut violations));
+            let mut undecided = Vec::new();
+            for action in &request.actions {
+                let before = violations.len();
+                action.check(&mut violations);
+                if violations.len() == before && !matches!(action.operation, Operation::Set(_)) {
+                    undecided.push(action);
+                }
+            }
+            if !violations.is_empty() && !undecided.is_empty() {
+                violations.extend(Box::pin(self.violations_after(&request.query, undecided)).await.unwrap_or_default());
+            }
             self.model.refuse_violations(violations)?;
         }
         let stamps = self.stamps();
@@ -101,6 +112,16 @@ impl Target<'_> {
             versions: versions.is_one_of(stable),
         };
         Ok((need, (is_first && planned.computed.is_empty()).then_some(statement)))
+    }
+
+    /// What `actions` would break in the query's first document, to complete the report of an update that is refused anyway.
+    async fn violations_after(self, query: &Query, actions: Vec<&Action>) -> Option<Vec<Violation>> {
+        let stored = self.open(&Query { limit: Some(1), ..query.clone() }).await.ok()?.all().await.ok()?.pop()?;
+        let before = Raw::document(&self.model.shape.current_form(&stored).ok()?).to_bson().ok()?;
+        let (mut after, mut violations) = (before.clone(), Vec::new());
+        apply(&actions.into_iter().cloned().collect::<Vec<_>>(), &mut after).ok()?;
+        constraint::check(self.model.root.shape(), None, (&after, Some(&before)), "", &mut violations);
+        Some(violations)
     }
 
     /// Updates the first document of the query, and returns the image that was asked for.

@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::stage::{self, Stage, in_slot, slot};
+use super::{
+    guard,
+    stage::{self, Stage, in_slot, slot},
+};
 use crate::{
     Result,
     bson::{Bson, Document, bson, doc},
@@ -11,6 +14,7 @@ use crate::{
         compile::expression,
         kind::{Comparable, Decimal, Equatable, Float, Integer, List, Numeric, Readable},
     },
+    schema::Shape,
 };
 
 /// How [`group`](super::Aggregate::group) fills one field of an `Out` from a group of `In`s.
@@ -29,7 +33,7 @@ impl<Out, T, K, O, A> Field<Out, T, K, O, A> {
     }
 
     fn accumulate<F: FieldRef>(&self, operator: &'static str, input: F) -> Accumulator<F::Model, Out> {
-        self.accumulator(Some(operator), Ok(stage::read(&input.as_field().path)))
+        self.accumulator(Some(operator), stage::moved(&input.as_field().path, &self.path))
     }
 
     /// Groups by `input`, which must be a scalar. `None` is a group of its own.
@@ -37,15 +41,20 @@ impl<Out, T, K, O, A> Field<Out, T, K, O, A> {
     where
         F: FieldRef<Value = T, Kind: Equatable, Access: Readable>,
     {
-        self.accumulator(None, stage::key(&input.as_field().path))
+        let input = &input.as_field().path;
+        self.accumulator(None, stage::same_form(input, &self.path).and(stage::key(input)))
     }
 
-    /// The sum of `input`, in which `None` counts as zero. This field may be of a wider type.
+    /// The sum of `input`, in which `None` counts as zero. This field may be of a wider type;
+    /// an integer sum that does not fit it is [`Overflow`](crate::Error::Overflow).
     pub fn sum_of<F: FieldRef<Kind = K, Access: Readable>>(&self, input: F) -> Accumulator<F::Model, Out>
     where
         K: Numeric,
     {
-        self.accumulate("$sum", input)
+        let value = stage::read(&input.as_field().path);
+        // One integer that is stored as a double would make the whole sum a double.
+        let is_integer = matches!(self.path.shape().required(), Shape::Integer { .. });
+        self.accumulator(Some("$sum"), Ok(if is_integer { bson!({ "$toLong": value }) } else { value }))
     }
 
     /// The least `input` that is not `None`.
@@ -99,8 +108,8 @@ impl<Out, T, O, A> Field<Out, T, Decimal, O, A> {
 impl<Out, T, I, G, O, A> Field<Out, T, List<I, G>, O, A> {
     /// The `input` of every row of the group that has one: a `$push`.
     pub fn list_of<F: FieldRef<Value = I, Access: Readable>>(&self, input: F) -> Accumulator<F::Model, Out> {
-        let value = expression::value(&input.as_field().path, &expression::root());
-        self.accumulator(Some("$push"), Ok(bson!({ "$ifNull": [value, "$$REMOVE"] })))
+        let value = stage::moved(&input.as_field().path, &self.path);
+        self.accumulator(Some("$push"), value.map(|value| bson!({ "$ifNull": [value, "$$REMOVE"] })))
     }
 }
 
@@ -110,7 +119,8 @@ pub(super) fn stages<In, Out>(accumulators: Vec<Accumulator<In, Out>>) -> Result
         inputs.push(input?);
         if let Some(operator) = operator {
             group.insert(slot(at), doc! { operator: in_slot(at) });
-            outputs.push((output, in_slot(at)));
+            let value = if operator == "$sum" { guard::fitting(in_slot(at), &output) } else { in_slot(at) };
+            outputs.push((output, value));
         } else {
             keys.insert(slot(at), in_slot(at));
             outputs.push((output, format!("$_id.{}", slot(at)).into()));

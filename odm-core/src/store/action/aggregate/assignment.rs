@@ -35,7 +35,7 @@ impl<Out, T, K, O, A> Field<Out, T, K, O, A> {
 
     /// The value of `input`.
     pub fn copy_of<F: FieldRef<Value = T, Access: Readable>>(&self, input: F) -> Assignment<F::Model, Out> {
-        self.assignment(Operation::Copy, Ok(stage::read(&input.as_field().path)))
+        self.assignment(Operation::Copy, stage::moved(&input.as_field().path, &self.path))
     }
 
     /// Each element of `list`, in a row of its own. An empty list gives no row.
@@ -43,7 +43,7 @@ impl<Out, T, K, O, A> Field<Out, T, K, O, A> {
     where
         F: FieldRef<Kind = List<T, G, GROWS>, Access: Readable>,
     {
-        self.assignment(Operation::Unwind, Ok(stage::read(&list.as_field().path)))
+        self.assignment(Operation::Unwind, stage::moved(&list.as_field().path, &self.path))
     }
 }
 

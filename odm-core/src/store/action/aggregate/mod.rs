@@ -3,6 +3,7 @@
 mod accumulator;
 mod assignment;
 mod facet;
+mod guard;
 mod stage;
 
 use std::marker::PhantomData;
@@ -10,6 +11,10 @@ use std::marker::PhantomData;
 pub use accumulator::Accumulator;
 pub use assignment::Assignment;
 pub use facet::{Branch, Facet};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use stage::Stage;
 
 use super::{Find, awaitable};
@@ -23,7 +28,10 @@ use crate::{
         compile::{Match, expression},
         sort::SortKey,
     },
-    store::{read::Query, target::Call},
+    store::{
+        read::{Batches, Query},
+        target::Call,
+    },
 };
 
 /// A pipeline whose rows are `T`s so far. Awaiting it gives them all.
@@ -71,7 +79,7 @@ impl<T: Stored, S> Aggregate<T, S> {
     /// Keeps the rows that pass `filter`: a `$match`.
     pub fn filter(self, filter: impl FnOnce(&Fields<T>) -> Filter<T>) -> Self {
         let filter = Match::of(&filter(&fields::<T>()).condition);
-        self.then(filter.map(|filter| vec![Stage::Plain(doc! { "$match": filter.render() })]))
+        self.then(filter.map(|filter| vec![Stage::Select(doc! { "$match": filter.render() })]))
     }
 
     /// Sorts the rows. It replaces any earlier order; break ties with [`Sort::then`].
@@ -147,7 +155,7 @@ fn sort(keys: Vec<SortKey>) -> Result<Vec<Stage>> {
         (!order.is_empty()).then(|| doc! { "$sort": order }),
         (!names.is_empty()).then(|| doc! { "$unset": names }),
     ];
-    Ok(stages.into_iter().flatten().map(Stage::Plain).collect())
+    Ok(stages.into_iter().flatten().map(Stage::Select).collect())
 }
 
 impl<T: Stored + Send> Aggregate<T> {
@@ -156,21 +164,40 @@ impl<T: Stored + Send> Aggregate<T> {
         Ok(self.limit(1).run().await?.pop())
     }
 
-    async fn run(self) -> Result<Vec<T>> {
-        let Source { call, query } = self.source;
-        let target = call.read_target()?;
-        let rows = async {
-            let pipeline = stage::pipeline(target, query, self.stages).await?;
-            let (mut rows, mut batches) = (Vec::new(), target.aggregate(pipeline, 1_000).await?);
-            while let Some(batch) = batches.next().await? {
-                for row in batch.documents()? {
-                    let row = row?;
-                    rows.push(from_bytes(row).map_err(|cause| call.shape.unreadable(row, cause))?);
-                }
-            }
-            Ok(rows)
+    /// The rows one at a time, in flat memory. A row that cannot be read is one `Err`, and the stream goes on.
+    pub fn stream(self) -> BoxStream<'static, Result<T>> {
+        let step = |(pipeline, mut batches): (Self, Option<Batches>)| async move {
+            let rows = pipeline.source.call.read("aggregate", pipeline.next_rows(&mut batches)).await?;
+            Ok::<_, Error>(rows.map(|rows| (stream::iter(rows), (pipeline, batches))))
         };
-        call.read("aggregate", rows).await
+        stream::try_unfold((self, None), step).try_flatten().boxed()
+    }
+
+    async fn run(self) -> Result<Vec<T>> {
+        let all = async {
+            let (mut all, mut batches) = (Vec::new(), None);
+            while let Some(rows) = self.next_rows(&mut batches).await? {
+                rows.into_iter().try_for_each(|row| row.map(|row| all.push(row)))?;
+            }
+            Ok(all)
+        };
+        self.source.call.read("aggregate", all).await
+    }
+
+    /// The rows of the next batch. The first call sends the pipeline.
+    async fn next_rows(&self, batches: &mut Option<Batches>) -> Result<Option<Vec<Result<T>>>> {
+        let target = self.source.call.read_target()?;
+        let typed = |error| guard::typed(target, error);
+        let batches = match batches {
+            Some(batches) => batches,
+            unsent => {
+                let pipeline = stage::pipeline(target, self.source.query.clone(), self.stages.clone()).await?;
+                unsent.insert(target.aggregate(pipeline, 1_000).await.map_err(typed)?)
+            }
+        };
+        let Some(batch) = batches.next().await.map_err(typed)? else { return Ok(None) };
+        let decode = |row: &[u8]| from_bytes(row).map_err(|cause| target.model.shape.unreadable(row, cause));
+        Ok(Some(batch.documents()?.map(|row| decode(row?)).collect()))
     }
 }
 

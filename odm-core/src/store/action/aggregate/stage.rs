@@ -2,6 +2,7 @@
 
 use futures_util::future::BoxFuture;
 
+use super::guard;
 use crate::{
     Error, Result,
     bson::{Bson, Document, bson, doc},
@@ -9,7 +10,7 @@ use crate::{
         Condition, Path, Step,
         compile::{expression, is_plain_key},
     },
-    schema::{model::ModelShape, version::overlaps},
+    schema::{Shape, Spelling, model::ModelShape, version::overlaps},
     store::{read::Query, target::Target},
 };
 
@@ -17,6 +18,8 @@ use crate::{
 pub(super) enum Stage {
     /// May read any part of a row.
     Plain(Document),
+    /// Drops or reorders rows, and changes none.
+    Select(Document),
     /// Drops rows without reading them.
     Slice(Document),
     /// Reduces a row to these expressions, each under its [`slot`].
@@ -39,6 +42,29 @@ pub(super) fn slot(at: usize) -> String {
 
 pub(super) fn in_slot(at: usize) -> Bson {
     format!("${}", slot(at)).into()
+}
+
+fn in_slots(inputs: Vec<Bson>) -> Bson {
+    inputs.into_iter().enumerate().map(|(at, input)| (slot(at), input)).collect::<Document>().into()
+}
+
+/// [`read`], for a value that moves to `output` as it is stored.
+pub(super) fn moved(input: &Path, output: &Path) -> Result<Bson> {
+    same_form(input, output).map(|()| read(input))
+}
+
+pub(super) fn same_form(input: &Path, output: &Path) -> Result<()> {
+    fn spelling(shape: Shape) -> Option<Spelling> {
+        match shape.required() {
+            Shape::Spelled(spelling) => Some(spelling),
+            Shape::List { item, .. } if let Shape::Spelled(spelling) = item().required() => Some(spelling),
+            _ => None,
+        }
+    }
+    match spelling(input.shape()) == spelling(output.shape()) {
+        true => Ok(()),
+        false => Err(Error::Usage(format!("`{output}` is filled from `{input}`; give it the same `#[odm(..)]` form"))),
+    }
 }
 
 /// The value that a read would give, with null for `None`, so that it equals itself however it is stored.
@@ -96,6 +122,18 @@ pub(super) async fn pipeline(target: Target<'_>, mut query: Query, mut stages: V
     for input in inputs.iter_mut().flat_map(|inputs| inputs.iter_mut()) {
         *input = target.model.shape.versions.across(input.clone(), &plan.others);
     }
+    if target.plan().layout.is_none() {
+        // After the leading filters and sorts, which can then still use an index.
+        let at = stages.iter().take_while(|stage| matches!(stage, Stage::Select(_) | Stage::Slice(_))).count();
+        let row = match stages.get(at).cloned() {
+            Some(Stage::Inputs(inputs)) => {
+                stages.remove(at);
+                in_slots(inputs)
+            }
+            _ => expression::root(),
+        };
+        stages.insert(at, Stage::Plain(doc! { "$replaceWith": guard::of_known_version(target, row) }));
+    }
     Ok([target.stages(&query, &plan), render(target, stages).await?].concat())
 }
 
@@ -104,13 +142,11 @@ fn render(target: Target<'_>, stages: Vec<Stage>) -> BoxFuture<'_, Result<Vec<Do
         let mut rendered = Vec::new();
         for stage in stages {
             rendered.push(match stage {
-                Stage::Plain(stage) | Stage::Slice(stage) => stage,
-                Stage::Inputs(inputs) => {
-                    let slots = inputs.into_iter().enumerate().map(|(at, input)| (slot(at), input));
-                    doc! { "$replaceWith": slots.collect::<Document>() }
-                }
+                Stage::Plain(stage) | Stage::Select(stage) | Stage::Slice(stage) => stage,
+                Stage::Inputs(inputs) => doc! { "$replaceWith": in_slots(inputs) },
                 Stage::Lookup { at, model, on } => {
-                    lookup(Target::plain(target.odm, target.odm.engine().model(model)?.index), at, &on).await?
+                    let foreign = Target::plain(target.odm, target.odm.engine().model(model)?.index);
+                    lookup(Target { is_callers_read: true, ..foreign }, at, &on).await?
                 }
                 Stage::Facet(branches) => {
                     let mut facets = Document::new();
@@ -128,10 +164,15 @@ fn render(target: Target<'_>, stages: Vec<Stage>) -> BoxFuture<'_, Result<Vec<Do
 }
 
 async fn lookup(foreign: Target<'_>, at: usize, on: &Path) -> Result<Document> {
-    let mut stages = pipeline(foreign, Query::new(Condition::ALWAYS), Vec::new()).await?;
     let on = expression::value(on, &expression::root());
-    stages
-        .push(doc! { "$match": { "$expr": { "$and": [{ "$eq": [on, "$$key"] }, { "$ne": ["$$key", Bson::Null] }] } } });
-    let from = foreign.collection().name();
-    Ok(doc! { "$lookup": { "from": from, "let": { "key": in_slot(at) }, "pipeline": stages, "as": slot(at) } })
+    let mut lookup = doc! { "from": foreign.collection().name(), "let": { "key": in_slot(at) }, "as": slot(at) };
+    let mut tests = vec![bson!({ "$ne": ["$$key", Bson::Null] })];
+    // Only this form of a join can use every kind of index.
+    match expression::as_path(&on).filter(|_| foreign.plan().layout.is_none()) {
+        Some(path) => lookup.extend(doc! { "localField": slot(at), "foreignField": path }),
+        None => tests.push(bson!({ "$eq": [on, "$$key"] })),
+    }
+    let matching = Stage::Select(doc! { "$match": { "$expr": { "$and": tests } } });
+    lookup.insert("pipeline", pipeline(foreign, Query::new(Condition::ALWAYS), vec![matching]).await?);
+    Ok(doc! { "$lookup": lookup })
 }

@@ -38,7 +38,7 @@ pub struct Changes<M> {
 impl Odm {
     /// Follows the committed changes to every `M`, by any program. Bucketed events have no id, and cannot be watched.
     ///
-    /// On a tenant's handle, the collection must have `changeStreamPreAndPostImages` enabled.
+    /// On a tenant's handle, it needs the images of changed documents, which `sync` has the server keep.
     pub fn watch<M: Identified>(&self) -> Watch<M> {
         Watch { call: Call::new::<M>(self), after: None, model: PhantomData }
     }
@@ -82,7 +82,7 @@ async fn require_images(target: Target<'_>) -> Result<()> {
     match target.odm.database().list_collections().filter(filter).await?.try_next().await? {
         Some(_) => Ok(()),
         None => Err(Error::Usage(format!(
-            "to watch one tenant, enable `changeStreamPreAndPostImages` on `{name}` with `collMod`"
+            "to watch one tenant, run `sync`, which enables `changeStreamPreAndPostImages` on `{name}`"
         ))),
     }
 }
