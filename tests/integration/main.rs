@@ -2,17 +2,21 @@
 
 mod aggregation;
 mod api;
+mod buckets;
 mod changes;
 mod codec;
 mod compile_fail;
+mod evolution;
 mod forms;
 mod ids;
 mod local;
 mod queries;
 mod relations;
+mod rollouts;
 mod service;
 mod shop;
 mod support;
+mod sync;
 mod transactions;
 mod types;
 mod versions;

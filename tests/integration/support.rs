@@ -59,3 +59,11 @@ pub async fn observed(database: &Database, schema: Schema) -> (Odm, Commands) {
     commands.take();
     (db, commands)
 }
+
+/// How many documents the server read for an explained query.
+pub fn examined(explained: &Document) -> u64 {
+    let first_stage =
+        explained.get_array("stages").ok().and_then(|stages| stages[0].as_document()?.get_document("$cursor").ok());
+    let statistics = first_stage.unwrap_or(explained).get_document("executionStats").unwrap();
+    odm_core::codec::from_bson(statistics.get("totalDocsExamined").unwrap()).unwrap()
+}

@@ -1,6 +1,6 @@
 //! What the database remembers about the programs that have synced it.
 
-use std::{collections::HashMap, sync::atomic::Ordering};
+use std::collections::HashMap;
 
 use futures_util::TryStreamExt;
 use mongodb::Collection;
@@ -9,9 +9,8 @@ use crate::{
     Embedded, Odm, Result,
     bson::{Document, RawDocumentBuf, doc},
     codec::from_bytes,
+    store::CATALOGUE,
 };
-
-const COLLECTION: &str = "_odm_catalogue";
 
 /// One collection's entry. Each field only grows, so that programs can sync in any order.
 #[derive(Clone, Default, Embedded)]
@@ -38,24 +37,18 @@ pub(super) fn digest(bytes: &[u8]) -> String {
 
 impl Odm {
     pub(super) fn catalogue(&self) -> Collection<Document> {
-        self.site().named(COLLECTION)
+        self.site().named(CATALOGUE)
     }
 
-    /// The entries by collection. It also notes the models that can have no older documents.
+    /// The entries by collection.
     pub(super) async fn read_catalogue(&self) -> Result<HashMap<String, Entry>> {
         let stored: Vec<RawDocumentBuf> = self.catalogue().clone_with_type().find(doc! {}).await?.try_collect().await?;
         let read = |entry: &RawDocumentBuf| {
             let unreadable =
-                |cause| crate::Error::Decode { collection: COLLECTION.to_owned(), id: "(unknown)".to_owned(), cause };
+                |cause| crate::Error::Decode { collection: CATALOGUE.to_owned(), id: "(unknown)".to_owned(), cause };
             from_bytes(entry.as_bytes()).map(|entry: Entry| (entry.collection.clone(), entry)).map_err(unreadable)
         };
-        let entries: HashMap<_, _> = stored.iter().map(read).collect::<Result<_>>()?;
-        for (model, site) in self.engine().models.iter().zip(&self.site().models) {
-            let has_no_older =
-                entries.get(&model.collection).is_some_and(|entry| entry.oldest >= model.shape.versions.current);
-            site.has_no_older.store(has_no_older, Ordering::Relaxed);
-        }
-        Ok(entries)
+        stored.iter().map(read).collect()
     }
 
     pub(super) async fn update_catalogue(&self, collection: &str, update: Document) -> Result<()> {

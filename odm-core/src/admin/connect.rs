@@ -36,8 +36,12 @@ impl Odm {
 
     /// Starts a handle with hooks or other settings.
     pub fn builder(schema: Schema) -> OdmBuilder {
-        let settings =
-            Settings { clock: Arc::new(DateTime::now), deadline: Duration::from_secs(60), merge_inserts: false };
+        let settings = Settings {
+            clock: Arc::new(DateTime::now),
+            deadline: Duration::from_secs(60),
+            merge_inserts: false,
+            write_back_on_read: false,
+        };
         OdmBuilder { schema, settings, hooks: Vec::new() }
     }
 }
@@ -58,6 +62,12 @@ impl OdmBuilder {
     /// Lets concurrent inserts of one model share a command. One that is blocked then holds up the others.
     pub fn merge_inserts(mut self, merge: bool) -> Self {
         self.settings.merge_inserts = merge;
+        self
+    }
+
+    /// Stores the upgrades that reads make, in the background. It is off by default, so that a read only reads.
+    pub fn write_back_on_read(mut self, write_back: bool) -> Self {
+        self.settings.write_back_on_read = write_back;
         self
     }
 
@@ -102,7 +112,7 @@ impl OdmBuilder {
         let odm =
             Odm::start(Engine::new(linked.models, rules, patterns::layout, self.settings, has_transactions)?, database);
         if odm.engine().models.iter().any(|model| model.shape.versions.known().count() > 1) {
-            odm.read_catalogue().await?;
+            odm.note_retired_versions().await?;
         }
         // A reader without write access, or a task that keeps failing, must not keep a program from starting.
         if has_transactions

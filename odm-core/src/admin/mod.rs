@@ -2,12 +2,13 @@
 
 mod catalogue;
 mod connect;
-mod indexes;
 mod migrate;
+mod status;
 mod sync;
 mod verify;
 
 pub use connect::OdmBuilder;
-pub use migrate::Migration;
+pub use migrate::{Migrate, Migration, Progress};
+pub use status::CollectionStatus;
 pub use sync::{SyncAction, SyncNote, SyncPlan, SyncStep};
 pub use verify::{Finding, FindingKind, Report};

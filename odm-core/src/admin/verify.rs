@@ -122,7 +122,9 @@ impl Odm {
 
     fn models_with_rules(&self) -> Vec<usize> {
         let owners: Vec<_> = self.engine().rules.iter().filter_map(|rule| Some(rule.derives()?.0)).collect();
-        (0..self.engine().models.len()).filter(|model| owners.contains(model)).collect()
+        let has_buckets =
+            |model: usize| self.engine().models[model].shape.bucket.as_ref().is_some_and(|bucket| !bucket.native);
+        (0..self.engine().models.len()).filter(|model| owners.contains(model) || has_buckets(*model)).collect()
     }
 
     /// Looks without writing, and rebuilds under touch only the documents that looked wrong.

@@ -35,7 +35,7 @@ pub(crate) fn rules(linked: &Linked) -> Vec<Box<dyn Rule>> {
 }
 
 pub(crate) fn layout(model: &LinkedModel) -> Option<Box<dyn Layout>> {
-    Some(Box::new(bucket::Buckets::new(model, model.shape.bucket.as_ref()?)))
+    Some(bucket::layout(model, model.shape.bucket.as_ref()?))
 }
 
 /// Names a rule by where its field is stored, which outlives the Rust names.

@@ -1,17 +1,23 @@
 //! Unique indexes on paths that a version step changes. The index cannot see documents of another version.
 
+use std::collections::BTreeSet;
+
 use crate::{
     Error,
     bson::Bson,
     query::{Condition, Path, compile::Match},
-    schema::{link::LinkedModel, version::overlaps},
+    schema::{link::LinkedModel, order::Key, version::overlaps},
     store::{
         options::Options,
+        read::paging::fnv,
         rule::{Done, Need, Rule, Watch},
         target::Target,
         write::{EntryId, Work},
     },
 };
+
+/// How many locks the keys of one collection share.
+const STRIPES: u64 = 1024;
 
 pub(super) struct AcrossVersions {
     model: usize,
@@ -44,6 +50,17 @@ impl AcrossVersions {
         model.shape.indexes.iter().zip(&model.indexes).filter_map(rule).collect()
     }
 
+    /// The locks that two writers of one key share. They are named by values, since paths differ between releases.
+    fn locks(&self, model: &LinkedModel, image: &Bson) -> Vec<String> {
+        let stripe = |path: Path| match self.options.collation {
+            // Only the server knows which texts are equal.
+            Some(_) => 0,
+            None => fnv(Key::of(&path.natural(image)).bytes()) % STRIPES,
+        };
+        let first = self.keys.iter().take(1).flat_map(|key| key.expand(image));
+        first.map(|path| format!("unique {} {}", model.collection, stripe(path))).collect()
+    }
+
     /// The documents that have the same key as `image`.
     fn rivals(&self, image: &Bson) -> Condition {
         let same = |key: &Path| {
@@ -65,6 +82,10 @@ impl Rule for AcrossVersions {
         vec![Watch { model: self.model, insert: Need::Document, update: Need::Document, paths, ..Watch::default() }]
     }
 
+    fn is_for_mixed_versions(&self) -> bool {
+        true
+    }
+
     // A rival that is upgraded meanwhile enters the index, which then refuses one of the two.
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
         Box::pin(async move {
@@ -76,14 +97,22 @@ impl Rule for AcrossVersions {
                 .iter()
                 .filter(is_due)
                 .filter_map(|entry| Some((*entry, work.after(*entry).filter(|image| self.among.holds(image))?)));
+            let indexed: Vec<_> = indexed.collect();
             let rivals =
-                Condition::any(indexed.map(|(entry, image)| {
+                Condition::any(indexed.iter().copied().map(|(entry, image)| {
                     self.rivals(image).and(target.model.has_id(work.id(entry).clone()).negated())
                 }));
             let (rivals, others) =
                 (Match::of(&rivals)?, target.model.shape.versions.is_one_of(target.other_versions()));
             if rivals == Match::FALSE || others == Match::FALSE {
                 return Ok(());
+            }
+            // Another release may be writing the same key in its own version, and so under another index.
+            if target.in_transaction() {
+                let locks = indexed.iter().flat_map(|(_, image)| self.locks(target.model, image));
+                target.contend(locks.collect::<BTreeSet<_>>()).await?;
+            } else if target.can_transact() {
+                return Err(Error::ask_for_transaction());
             }
             let (rivals, _) = target.across_versions(rivals, &[]).await?;
             // A document that stays in its own version is outside the index itself, so every rival counts.

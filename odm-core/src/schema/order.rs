@@ -129,6 +129,10 @@ impl Key {
         key
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     fn push(&mut self, value: &Bson) {
         self.0.push(rank(value));
         match (value, Number::of(value)) {

@@ -13,6 +13,8 @@ pub(crate) struct Engine {
     pub models: Vec<LinkedModel>,
     pub rules: Vec<Box<dyn Rule>>,
     pub plans: Vec<ModelPlan>,
+    /// The same for collections that hold nothing but the current version.
+    pub plans_of_one_version: Vec<ModelPlan>,
     pub settings: Settings,
     /// False on a standalone server.
     pub has_transactions: bool,
@@ -25,6 +27,7 @@ pub(crate) struct Settings {
     /// How long a transaction is retried unless its call has a timeout.
     pub deadline: Duration,
     pub merge_inserts: bool,
+    pub write_back_on_read: bool,
 }
 
 /// What the write path does for one model.
@@ -56,32 +59,28 @@ impl Engine {
                 ..ModelPlan::default()
             }
         };
-        let mut plans: Vec<_> = models.iter().map(plan).collect();
+        let [mut plans, mut plans_of_one_version] = [(); 2].map(|()| models.iter().map(&plan).collect::<Vec<_>>());
         for (index, rule) in rules.iter().enumerate() {
             for watch in rule.watches() {
-                if !has_transactions && watch.insert.max(watch.update).max(watch.delete) == Need::Transaction {
-                    return Err(Error::Schema(format!(
-                        "{} needs transactions, and the server is a standalone; start mongod with `--replSet rs0` \
-                         and run `rs.initiate()` once, which makes it a replica set of one",
-                        rule.name()
-                    )));
+                let obstacle = match watch.insert.max(watch.update).max(watch.delete) {
+                    Need::Nothing | Need::Document => None,
+                    _ if !has_transactions => Some(
+                        "and the server is a standalone; start mongod with `--replSet rs0` and run `rs.initiate()` \
+                         once, which makes it a replica set of one",
+                    ),
+                    _ => models[watch.model].shape.capped.map(|_| "which cannot write a capped collection"),
+                };
+                if let Some(obstacle) = obstacle {
+                    return Err(Error::Schema(format!("{} needs transactions, {obstacle}", rule.name())));
                 }
-                if models[watch.model].shape.capped.is_some()
-                    && watch.insert.max(watch.update).max(watch.delete) == Need::Transaction
-                {
-                    return Err(Error::Schema(format!(
-                        "{} needs transactions, which cannot write a capped collection",
-                        rule.name()
-                    )));
+                if !rule.is_for_mixed_versions() {
+                    plans_of_one_version[watch.model].add(index, watch.clone());
                 }
-                let plan = &mut plans[watch.model];
-                plan.rules.extend((plan.rules.last() != Some(&index)).then_some(index));
-                (plan.insert, plan.delete) = (plan.insert.max(watch.insert), plan.delete.max(watch.delete));
-                plan.watches.push(watch);
+                plans[watch.model].add(index, watch);
             }
         }
         let by_type = models.iter().map(|model| (model.shape.type_id, model.index)).collect();
-        Ok(Self { models, rules, plans, settings, has_transactions, by_type })
+        Ok(Self { models, rules, plans, plans_of_one_version, settings, has_transactions, by_type })
     }
 
     pub fn model(&self, shape: &ModelShape) -> Result<&LinkedModel> {
@@ -93,6 +92,12 @@ impl Engine {
 }
 
 impl ModelPlan {
+    fn add(&mut self, rule: usize, watch: Watch) {
+        self.rules.extend((self.rules.last() != Some(&rule)).then_some(rule));
+        (self.insert, self.delete) = (self.insert.max(watch.insert), self.delete.max(watch.delete));
+        self.watches.push(watch);
+    }
+
     /// What an update of these paths needs, counting the paths that rules write in turn.
     pub fn update_need(&self, paths: impl Iterator<Item = String>) -> Need {
         if self.watches.is_empty() {

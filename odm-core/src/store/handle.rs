@@ -1,9 +1,10 @@
 use std::{
     fmt,
     sync::{
-        Arc, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicUsize},
     },
+    time::Instant,
 };
 
 use mongodb::{Client, Collection, Database};
@@ -48,6 +49,8 @@ pub(crate) struct Site {
     pub database: Database,
     pub prefix: String,
     pub models: Vec<ModelSite>,
+    /// When the catalogue was last asked which versions are retired.
+    pub retirements_read: Mutex<Instant>,
     pub gets: Arc<Merger<Lane, Bson, Reply>>,
     pub inserts: Arc<Merger<Lane, Vec<u8>, Reply>>,
 }
@@ -59,12 +62,14 @@ pub(crate) struct ModelSite {
     pub typical_size: AtomicUsize,
     /// Set once the validator forbids older versions, after which none can appear.
     pub has_no_older: AtomicBool,
+    pub write_back: super::read::write_back::Backlog,
 }
 
 impl Site {
     pub fn new(database: Database, prefix: String, engine: &Engine) -> Arc<Self> {
         let models = engine.models.iter().map(|_| ModelSite::default()).collect();
-        Arc::new(Self { database, prefix, models, gets: Arc::default(), inserts: Arc::default() })
+        let retirements_read = Mutex::new(Instant::now());
+        Arc::new(Self { database, prefix, models, retirements_read, gets: Arc::default(), inserts: Arc::default() })
     }
 
     pub fn collection(&self, model: &crate::schema::link::LinkedModel) -> &Collection<RawDocumentBuf> {

@@ -18,10 +18,15 @@ pub(crate) mod write;
 
 pub use action::*;
 pub use driver_error::DriverError;
-pub(crate) use engine::{Engine, Settings};
+pub(crate) use engine::{Engine, ModelPlan, Settings};
 pub(crate) use handle::Site;
 pub use handle::{Odm, TenantKey};
 pub use hooks::{Change, Hooks};
 pub use tasks::{Backlog, Worker};
 pub use transaction::Transaction;
 pub(crate) use wire::{commands, raw};
+
+/// What the database remembers about the programs that have synced it.
+pub(crate) const CATALOGUE: &str = "_odm_catalogue";
+/// Documents that exist only to be contended for.
+pub(crate) const LOCKS: &str = "_odm_locks";

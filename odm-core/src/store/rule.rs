@@ -3,13 +3,14 @@
 use futures_util::future::BoxFuture;
 
 use super::{
+    read::{Batches, Plan, Query},
     target::Target,
     write::{Delta, EntryId, Link, Work},
 };
 use crate::{
     Result,
     bson::{Bson, Document},
-    query::{Condition, compile::Match},
+    query::{Condition, Path, compile::Match},
     schema::order::Key,
 };
 
@@ -59,6 +60,11 @@ pub(crate) trait Rule: Send + Sync {
 
     fn watches(&self) -> Vec<Watch>;
 
+    /// Whether the rule has nothing to do once a collection holds only the current version.
+    fn is_for_mixed_versions(&self) -> bool {
+        false
+    }
+
     /// Before the write: fills in the documents' own derived fields.
     fn prepare<'a>(&'a self, _: &'a mut Work, _model: usize, _: &'a [EntryId]) -> Done<'a> {
         nothing()
@@ -106,6 +112,34 @@ pub(crate) trait Layout: Send + Sync {
 
     /// The stages that turn stored documents into at least the values that pass `filter`.
     fn unpack(&self, filter: &Match) -> Vec<Document>;
+
+    /// The stored documents that can hold a value that passes `filter`.
+    fn holders(&self, filter: &Match) -> Match;
+
+    /// The query's values, if there is a faster way to them than [`unpack`](Self::unpack).
+    fn open<'a>(&'a self, _: Target<'a>, _: &Query, _: &Plan) -> Option<BoxFuture<'a, Result<Batches>>> {
+        None
+    }
+
+    /// The stored documents whose values all pass `filter` and fall into one period, and an expression that gives
+    /// their `time`, `count`, and the `min`, `max` and `sum` of `field`.
+    fn summaries(&self, _filter: &Match, _field: &Path, _period: i64) -> Option<(Match, Document)> {
+        None
+    }
+
+    /// Checks what these stored documents say about their values, and mends it unless this is a dry run.
+    /// Gives each wrong document's id and its first wrong path.
+    fn rebuild<'a>(
+        &'a self,
+        _: Target<'a>,
+        _ids: &'a [Bson],
+        _dry_run: bool,
+    ) -> BoxFuture<'a, Result<Vec<(Bson, String)>>> {
+        Box::pin(std::future::ready(Ok(Vec::new())))
+    }
+
+    /// Brings the values in these documents to the current version, and counts them.
+    fn convert<'a>(&'a self, target: Target<'a>, ids: &'a [Bson], dry_run: bool) -> BoxFuture<'a, Result<u64>>;
 
     /// Deletes the values that pass `filter`, and counts them.
     fn delete<'a>(&'a self, target: Target<'a>, filter: &'a Condition) -> BoxFuture<'a, Result<u64>>;

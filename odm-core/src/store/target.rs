@@ -93,7 +93,9 @@ impl<'a> Target<'a> {
     }
 
     pub fn plan(self) -> &'a ModelPlan {
-        &self.odm.engine().plans[self.model.index]
+        let engine = self.odm.engine();
+        let plans = if self.other_versions().next().is_some() { &engine.plans } else { &engine.plans_of_one_version };
+        &plans[self.model.index]
     }
 
     /// Whether the server lets a transaction write this collection.

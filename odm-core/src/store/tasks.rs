@@ -96,8 +96,7 @@ impl Odm {
             return Ok(());
         };
         let target = Target::plain(&odm, model);
-        let (filter, _) =
-            target.across_versions(Match::of(&engine.rules[rule].dependents(engine, &links))?, &[]).await?;
+        let filter = Match::of(&engine.rules[rule].dependents(engine, &links))?;
         let job = Job::FollowUp(rule, Arc::new(links.iter().map(Link::identity).collect()));
         let mut report = |outcome: &mut super::write::Outcome| {
             outcome.faults.clear();

@@ -67,6 +67,11 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
+    fn new(session: ClientSession) -> Self {
+        let attempt = Attempt { session: Some(session).into(), state: Mutex::default() };
+        Self { attempt: Arc::new(attempt), writer: Arc::default() }
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.attempt.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -204,8 +209,13 @@ async fn begin(odm: &Odm, options: &Options) -> Result<Turn> {
         .write_concern(concern.unwrap_or_else(WriteConcern::majority))
         .selection_criteria(mongodb::options::SelectionCriteria::from(ReadPreference::Primary));
     session.start_transaction().with_options(settings.build()).await?;
-    let attempt = Attempt { session: Some(session).into(), state: Mutex::default() };
-    Ok(Turn { attempt: Arc::new(attempt), writer: Arc::default() })
+    Ok(Turn::new(session))
+}
+
+/// A handle whose reads all see the moment of the first one. It cannot write.
+pub(crate) async fn snapshot(odm: &Odm) -> Result<Odm> {
+    let turn = Turn::new(odm.client().start_session().snapshot(true).await?);
+    Ok(odm.changed(|handle| handle.turn = Some(turn)))
 }
 
 async fn finish(

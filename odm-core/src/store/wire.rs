@@ -239,11 +239,15 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Raises a counter in one of the library's own collections, so that transactions which raise the same one conflict.
-    pub async fn contend(self, collection: &str, id: String) -> Result<()> {
-        let collection = self.odm.site().named::<Document>(collection);
-        send!(self, write, collection.update_one(doc! { "_id": id }, doc! { "$inc": { "touch": 1i64 } }).upsert(true))
-            .map(drop)
+    /// Raises the counters of these names, so that transactions which raise the same one conflict.
+    pub async fn contend(self, names: impl IntoIterator<Item = String>) -> Result<()> {
+        let raise = |name| doc! { "q": { "_id": name }, "u": { "$inc": { "touch": 1i64 } }, "upsert": true };
+        let (locks, updates) =
+            (self.odm.site().named::<Document>(super::LOCKS), Vec::from_iter(names.into_iter().map(raise)));
+        let command = doc! { "update": locks.name(), "updates": updates };
+        let reply = send!(self, write, self.odm.database().run_command(command))?;
+        // Only two first uses of one name can be refused.
+        if reply.contains_key("writeErrors") { Err(Error::raced()) } else { Ok(()) }
     }
 
     /// Adds a document to one of the library's own collections.

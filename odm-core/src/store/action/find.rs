@@ -265,7 +265,7 @@ async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<V
     ]
     .concat();
     let (mut values, mut seen) = (Vec::new(), HashSet::new());
-    for group in target.aggregate(stages, 20_000).await?.all().await? {
+    for group in plan.reader(target).aggregate(stages, 20_000).await?.all().await? {
         let value = Raw::document(&group).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;
         if value != Bson::Null && seen.insert(Key::of(&path.shape().natural(&value))) {
             values.push(value);

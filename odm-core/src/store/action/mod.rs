@@ -10,8 +10,10 @@ mod insert;
 mod output;
 mod page;
 mod replace;
+mod roll_up;
 mod update;
 mod watch;
+mod writer;
 
 pub use aggregate::{Accumulator, Aggregate, Assignment, Branch, Facet, Source};
 pub use bulk::{Bulk, BulkItem, Written};
@@ -22,8 +24,10 @@ pub use get::{Get, GetMany, Load, Loaded};
 pub use insert::{Insert, InsertMany};
 pub use page::{OffsetPage, Page};
 pub use replace::Replace;
+pub use roll_up::{RollUp, Summed};
 pub use update::{Counts, Document, UpdateMany, UpdateOne, Updated, Upsert, Upserted};
 pub use watch::{Changes, Event, ResumeToken, Watch};
+pub use writer::Writer;
 
 /// A write of many documents that has been given neither `filter` nor `all`, and so cannot be awaited.
 pub struct Unfiltered;

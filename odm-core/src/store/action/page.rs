@@ -1,6 +1,6 @@
 use super::Find;
 use crate::{
-    Identified, Model, Result,
+    Model, Result,
     query::{Path, sort::SortKey},
     store::read::{Query, paging::Keyset},
 };
@@ -36,7 +36,7 @@ fn check_size(query: &Query, size: u64) -> Result<()> {
     }
 }
 
-impl<M: Identified, V: Send + 'static> Find<M, V> {
+impl<M: Model, V: Send + 'static> Find<M, V> {
     /// Up to `size` rows: the first ones, or those that `token` of an earlier page leads to.
     ///
     /// The id breaks ties, so following the tokens visits every row once, however deep the listing goes.
@@ -73,9 +73,6 @@ impl<M: Identified, V: Send + 'static> Find<M, V> {
         }
         Ok(page)
     }
-}
-
-impl<M: Model, V: Send + 'static> Find<M, V> {
     /// The page with this `index`, counted from 0, of `size` rows each. The server walks past all earlier rows.
     pub async fn offset_page(self, index: u64, size: u64) -> Result<OffsetPage<V>> {
         let (target, mut query) = self.scoped()?;
@@ -83,10 +80,8 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
         let page = async {
             let total = target.count_query(&query).await?;
             // Without a tie-breaker the server may order equal rows differently for each page.
-            if target.plan().layout.is_none() {
-                let descending = matches!(query.sort.last(), Some(SortKey::Field { descending: true, .. }));
-                query.sort.push(SortKey::Field { path: target.model.id.clone(), descending });
-            }
+            let descending = matches!(query.sort.last(), Some(SortKey::Field { descending: true, .. }));
+            query.sort.push(SortKey::Field { path: target.model.id.clone(), descending });
             (query.skip, query.limit) = (index.saturating_mul(size).min(total), Some(size.min(total)));
             Ok(OffsetPage { items: self.output.collect(target, &query).await?, total, pages: total.div_ceil(size) })
         };

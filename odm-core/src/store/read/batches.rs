@@ -1,15 +1,16 @@
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream::BoxStream};
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor, SessionRawBatchCursor};
 use tokio::sync::mpsc;
 
+use super::write_back::WriteBack;
 use crate::{
     Error, Result,
-    codec::{CodecError, Plain, Problem, Raw},
+    codec::{Plain, Raw, splice},
     store::transaction::Turn,
 };
 
 /// A cursor's replies, undecoded.
-pub(crate) struct Batches(Source);
+pub(crate) struct Batches(Source, Option<Box<WriteBack>>);
 
 enum Source {
     Unread(Box<RawBatchCursor>),
@@ -17,21 +18,36 @@ enum Source {
     Prefetched(mpsc::Receiver<mongodb::error::Result<RawBatch>>),
     /// A cursor of a transaction stays with its session.
     InSession(Box<SessionRawBatchCursor>, Turn),
+    /// Arrays of documents that the client has put together.
+    Made(BoxStream<'static, Result<Vec<u8>>>),
     Done,
 }
 
+enum Content {
+    Reply(RawBatch),
+    Array(Vec<u8>),
+}
+
 pub(crate) struct Batch {
-    reply: RawBatch,
+    content: Content,
     pub has_more: bool,
 }
 
 impl Batches {
     pub fn plain(cursor: RawBatchCursor) -> Self {
-        Self(Source::Unread(Box::new(cursor)))
+        Self(Source::Unread(Box::new(cursor)), None)
     }
 
     pub fn in_session(cursor: SessionRawBatchCursor, turn: Turn) -> Self {
-        Self(Source::InSession(Box::new(cursor), turn))
+        Self(Source::InSession(Box::new(cursor), turn), None)
+    }
+
+    pub fn made(arrays: BoxStream<'static, Result<Vec<u8>>>) -> Self {
+        Self(Source::Made(arrays), None)
+    }
+
+    pub(super) fn writing_back(self, write_back: Option<WriteBack>) -> Self {
+        Self(self.0, write_back.map(Box::new))
     }
 
     pub async fn next(&mut self) -> Result<Option<Batch>> {
@@ -42,11 +58,17 @@ impl Batches {
                 let mut session = turn.session().await?;
                 cursor.stream(&mut session).next().await.transpose().map_err(|error| turn.fail(error.into()))?
             }
+            Source::Made(arrays) => {
+                let batch = |array| Batch { content: Content::Array(array), has_more: true };
+                return Ok(arrays.next().await.transpose()?.map(batch));
+            }
             Source::Done => None,
         };
         let Some(reply) = reply else { return Ok(None) };
-        let mut batch = Batch { reply, has_more: true };
-        batch.has_more = batch.cursor()?.get("id")?.map(Raw::read::<Plain, i64>).transpose()? != Some(0);
+        let id = splice::lookup(Raw::document(reply.as_raw_document().as_bytes()), "cursor.id")?;
+        let has_more = id.map(Raw::read::<Plain, i64>).transpose()? != Some(0);
+        let batch = Batch { content: Content::Reply(reply), has_more };
+        self.1.iter_mut().for_each(|write_back| write_back.note(&batch));
         self.0 = match std::mem::replace(&mut self.0, Source::Done) {
             _ if !batch.has_more => Source::Done,
             Source::Unread(cursor) => Source::Prefetched(prefetch(cursor)),
@@ -79,18 +101,20 @@ fn prefetch(mut cursor: Box<RawBatchCursor>) -> mpsc::Receiver<mongodb::error::R
 }
 
 impl Batch {
-    fn cursor(&self) -> Result<Raw<'_>> {
-        Ok(Raw::document(self.reply.as_raw_document().as_bytes())
-            .get("cursor")?
-            .ok_or(CodecError::from(Problem::Malformed))?)
-    }
-
     pub fn size(&self) -> usize {
-        self.reply.as_raw_document().as_bytes().len()
+        match &self.content {
+            Content::Reply(reply) => reply.as_raw_document().as_bytes().len(),
+            Content::Array(array) => array.len(),
+        }
     }
 
     pub fn documents(&self) -> Result<impl Iterator<Item = Result<&[u8]>>> {
-        let documents = Raw::document(self.reply.doc_slices()?.as_bytes()).elements()?;
-        Ok(documents.map(|element| element.map(|element| element.value.bytes).map_err(Error::from)))
+        let array = match &self.content {
+            Content::Reply(reply) => reply.doc_slices()?.as_bytes(),
+            Content::Array(array) => array,
+        };
+        Ok(Raw::document(array)
+            .elements()?
+            .map(|element| element.map(|element| element.value.bytes).map_err(Error::from)))
     }
 }

@@ -5,11 +5,12 @@ mod get;
 pub(crate) mod paging;
 mod plan;
 mod versions;
+pub(super) mod write_back;
 
 use std::sync::atomic::Ordering;
 
 pub(crate) use batches::{Batch, Batches};
-pub(crate) use plan::{Query, SCORE};
+pub(crate) use plan::{Plan, Query, SCORE};
 
 use super::{target::Target, write::Work};
 use crate::{

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 
 use mongodb::options::{CountOptions, FindOptions};
 
-use super::Batches;
+use super::{Batches, write_back::WriteBack};
 use crate::{
-    Error, Result,
+    Error, Odm, Result,
     bson::{Bson, Document, bson, doc},
     codec::{Plain, Raw},
     query::{
@@ -52,6 +52,15 @@ pub(crate) struct Plan {
     pub computed: Document,
     /// The other versions that the result may hold.
     pub others: Vec<u32>,
+    /// A handle on one moment, if a change of version during the read could hide a document.
+    pub snapshot: Option<Odm>,
+}
+
+impl Plan {
+    /// What to send the plan through.
+    pub fn reader<'a>(&'a self, target: Target<'a>) -> Target<'a> {
+        Target { odm: self.snapshot.as_ref().unwrap_or(target.odm), ..target }
+    }
 }
 
 fn signed(count: u64) -> i64 {
@@ -72,7 +81,7 @@ impl Target<'_> {
         if query.limit == Some(0) {
             filter = Match::FALSE;
         }
-        let (filter, others) = self.across_versions(filter, &uses).await?;
+        let (filter, others, snapshot) = self.steady(filter, &uses).await?;
         let (mut sort, mut computed) = (Document::new(), Document::new());
         for (at, (value, direction)) in keys.into_iter().enumerate() {
             let value = self.model.shape.versions.across(value, &others);
@@ -82,7 +91,7 @@ impl Target<'_> {
             }
             sort.entry(path).or_insert(direction);
         }
-        Ok(Plan { filter, sort: (!sort.is_empty()).then_some(sort), computed, others })
+        Ok(Plan { filter, sort: (!sort.is_empty()).then_some(sort), computed, others, snapshot })
     }
 
     pub fn batch_size(self) -> u32 {
@@ -161,11 +170,17 @@ impl Target<'_> {
         self.open_planned(query, self.plan_query(query).await?).await
     }
 
-    pub async fn open_planned(self, query: &Query, plan: Plan) -> Result<Batches> {
-        match self.request(query, plan) {
-            Request::Find(filter, options) => self.find(filter, *options).await,
-            Request::Pipeline(stages) => self.aggregate(stages, self.batch_size()).await,
+    pub async fn open_planned(self, query: &Query, mut plan: Plan) -> Result<Batches> {
+        let snapshot = plan.snapshot.take();
+        let reader = Target { odm: snapshot.as_ref().unwrap_or(self.odm), ..self };
+        if let Some(opened) = self.plan().layout.as_ref().and_then(|layout| layout.open(reader, query, &plan)) {
+            return opened.await;
         }
+        let batches = match self.request(query, plan) {
+            Request::Find(filter, options) => reader.find(filter, *options).await?,
+            Request::Pipeline(stages) => reader.aggregate(stages, self.batch_size()).await?,
+        };
+        Ok(batches.writing_back(WriteBack::of(self)))
     }
 
     pub async fn count_query(self, query: &Query) -> Result<u64> {
@@ -176,10 +191,10 @@ impl Target<'_> {
             let options = CountOptions::builder()
                 .skip(Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0))
                 .limit(limit);
-            return self.count(plan.filter.render(), options.build()).await;
+            return plan.reader(self).count(plan.filter.clone().render(), options.build()).await;
         }
         let stages = [self.stages(&query, &plan), vec![doc! { "$count": "n" }]].concat();
-        let counted = self.aggregate(stages, 2).await?.all().await?;
+        let counted = plan.reader(self).aggregate(stages, 2).await?.all().await?;
         let count = counted.first().map(|counted| Raw::document(counted).get("n")).transpose()?.flatten();
         Ok(count.map_or(Ok(0), Raw::read::<Plain, u64>)?)
     }

@@ -1,23 +1,49 @@
 //! Making a filter and a sort right while documents of other versions remain.
 
-use std::sync::atomic::Ordering;
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
 
-use futures_util::future::BoxFuture;
-use mongodb::options::FindOptions;
+use futures_util::{TryStreamExt, future::BoxFuture};
+use mongodb::options::{Acknowledgment, FindOptions};
 
 use crate::{
-    Error, Result,
-    bson::{Bson, doc},
-    codec::Raw,
+    Error, Odm, Result,
+    bson::{Bson, Document, doc},
+    codec::{Raw, from_bson},
     query::compile::Match,
     store::{
+        CATALOGUE,
+        options::Options,
         target::Target,
-        write::{Job, in_batches},
+        transaction::{self, Patience},
     },
 };
 
 /// How many documents one query converts before it asks for a migration.
 const MAX_CONVERTED: usize = 10_000;
+const RETIREMENT_INTERVAL: Duration = Duration::from_secs(30);
+
+struct Translated {
+    filter: Match,
+    others: Vec<u32>,
+    /// The documents that had to be stored in the current version first.
+    converted: Match,
+}
+
+impl Odm {
+    /// Notes the models whose validators forbid older versions, so that none can appear any more.
+    pub(crate) async fn note_retired_versions(&self) -> Result<()> {
+        let entries: Vec<Document> = self.site().named(CATALOGUE).find(doc! {}).await?.try_collect().await?;
+        for (model, site) in self.engine().models.iter().zip(&self.site().models) {
+            let entry = entries.iter().find(|entry| entry.get_str("_id").is_ok_and(|name| name == model.collection));
+            let oldest = entry.and_then(|entry| from_bson::<u32>(entry.get("oldest")?).ok());
+            site.has_no_older.store(oldest >= Some(model.shape.versions.current), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
 
 impl<'a> Target<'a> {
     /// The versions besides the current one that may be stored.
@@ -31,6 +57,48 @@ impl<'a> Target<'a> {
     /// A filter that means on every version what `filter` means on the current one, and the other
     /// versions that it can match. Each of those can answer the expressions in `uses`.
     pub async fn across_versions(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>)> {
+        self.translated(filter, uses).await.map(|translated| (translated.filter, translated.others))
+    }
+
+    /// [`across_versions`](Self::across_versions), with the snapshot that a read outside a transaction needs. Without
+    /// one, a document that changes version meanwhile could move from a branch of the filter to one already scanned.
+    pub async fn steady(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
+        match self.other_versions().next() {
+            None => Ok((filter, Vec::new(), None)),
+            Some(_) => Box::pin(self.steady_among_versions(filter, uses)).await,
+        }
+    }
+
+    async fn steady_among_versions(self, given: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
+        let mut patience = Patience::new(self.odm, self.options);
+        loop {
+            let Translated { filter, others, converted } = self.translated(given.clone(), uses).await?;
+            if filter == given || !self.may_read_snapshot() {
+                return Ok((filter, others, None));
+            }
+            let snapshot = transaction::snapshot(self.odm).await?;
+            // During a rollout the other release may have converted some of them back.
+            let pinned = Target { odm: &snapshot, ..self };
+            if converted == Match::FALSE || pinned.candidates(converted, 1).await?.is_empty() {
+                return Ok((filter, others, Some(snapshot)));
+            }
+            patience.wait().await?;
+        }
+    }
+
+    /// A snapshot holds what a majority has acknowledged, so it could lack a write made under a weaker concern.
+    fn may_read_snapshot(self) -> bool {
+        let acknowledgment = self.odm.database().write_concern().and_then(|concern| concern.w.as_ref());
+        self.can_transact()
+            && !self.in_transaction()
+            && self.options.read_concern.is_none()
+            && self.options.selection.is_none()
+            && !self.model.shape.is_time_series()
+            && acknowledgment.is_none_or(|level| *level == Acknowledgment::Majority)
+    }
+
+    async fn translated(self, filter: Match, uses: &[&Bson]) -> Result<Translated> {
+        self.look_for_retirement();
         let versions = &self.model.shape.versions;
         let (mut others, mut apart, mut branches, mut to_convert, mut computes) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -52,15 +120,19 @@ impl<'a> Target<'a> {
             }
             apart.push(version);
         }
-        if !to_convert.is_empty() {
-            self.convert(Match::any(to_convert)).await?;
+        let converted = Match::any(to_convert);
+        if converted != Match::FALSE {
+            self.convert(converted.clone()).await?;
         }
         // A computed sort key cannot use an index, which is worth one look to avoid.
-        if !computes.is_empty() && self.ids(versions.is_one_of(computes.clone()), None, 1).await?.is_empty() {
+        if !computes.is_empty()
+            && self.plan().layout.is_none()
+            && self.candidates(versions.is_one_of(computes.clone()), 1).await?.is_empty()
+        {
             others.retain(|version| !computes.contains(version));
         }
         if apart.is_empty() {
-            return Ok((filter, others));
+            return Ok(Translated { filter, others, converted });
         }
         // The server allows one `$text`, and only outside an `$or`.
         let is_text = |part: &&Match| matches!(part, Match::Raw { fragment, .. } if fragment.contains_key("$text"));
@@ -68,26 +140,43 @@ impl<'a> Target<'a> {
             |branch: &Match| Match::all(branch.conjuncts().iter().filter(|part| !is_text(part)).cloned());
         let text = Match::all(filter.conjuncts().iter().filter(is_text).cloned());
         let current = filter.and(versions.is_one_of(apart).negated());
-        Ok((Match::any([&current].into_iter().chain(&branches).map(without_text)).and(text), others))
+        let filter = Match::any([&current].into_iter().chain(&branches).map(without_text)).and(text);
+        Ok(Translated { filter, others, converted })
+    }
+
+    /// The ids of up to `limit` documents that can hold a match. Of the caller's options only the collation applies.
+    async fn candidates(self, filter: Match, limit: usize) -> Result<Vec<Bson>> {
+        let options = Options { collation: self.options.collation.clone(), ..Options::default() };
+        Target { options: &options, is_callers_read: false, ..self }.ids(self.holders(filter), None, limit).await
+    }
+
+    /// Lets a running program learn that a migration has finished. No call waits for the answer.
+    fn look_for_retirement(self) {
+        if self.other_versions().all(|version| version > self.model.shape.versions.current) {
+            return;
+        }
+        let Ok(mut last) = self.odm.site().retirements_read.try_lock() else { return };
+        if last.elapsed() > RETIREMENT_INTERVAL {
+            *last = Instant::now();
+            let odm = self.odm.changed(|handle| handle.turn = None);
+            tokio::spawn(async move { odm.note_retired_versions().await });
+        }
     }
 
     /// Stores the matching documents in the current version.
     fn convert(self, filter: Match) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let target = Target::plain(self.odm, self.model.index);
-            let options = self.options.clone();
-            let options = crate::store::options::Options { collation: options.collation, ..Default::default() };
-            let ids = Target { options: &options, ..target }.ids(filter, None, MAX_CONVERTED + 1).await?;
+            let ids = self.candidates(filter, MAX_CONVERTED + 1).await?;
             if ids.len() > MAX_CONVERTED {
                 return Err(Error::NeedsMigration { collection: self.model.collection.clone(), limit: MAX_CONVERTED });
             }
-            let conversion = in_batches(target, ids, &Job::Convert);
+            let conversion = Target::plain(self.odm, self.model.index).convert_each(&ids, false);
             // A write has its turn already.
             let converted = match self.odm.0.turn.as_ref().filter(|_| self.is_callers_read) {
                 Some(turn) => turn.take(conversion).await,
                 None => conversion.await,
             };
-            converted.map(drop).map_err(Error::without_progress)
+            converted.map_err(Error::without_progress)?.failures.pop().map_or(Ok(()), |(_, error)| Err(error))
         })
     }
 

@@ -27,22 +27,17 @@ impl Target<'_> {
             }
             .matched);
         }
-        let need = self.plan().delete;
-        if need > Need::Nothing && !many {
-            let query = Query { limit: Some(1), ..Query::new(filter) };
-            return Ok(Job::ChangeFirst(Arc::new((query, Intent::Delete))).run(self, &[], need).await?.matched);
-        }
-        let (compiled, _) = self.across_versions(Match::of(&filter)?, &[]).await?;
-        if need > Need::Nothing {
-            return Ok(for_all_matching(
-                self,
-                &compiled,
-                &Job::Change(Arc::new((filter, Intent::Delete))),
-                &mut |_| (),
-            )
-            .await?
-            .matched);
-        }
+        let (need, given) = (self.plan().delete, Match::of(&filter)?);
+        let planned = if need == Need::Nothing { Some(self.steady(given.clone(), &[]).await?) } else { None };
+        let Some((compiled, _, None)) = planned else {
+            let outcome = if many {
+                for_all_matching(self, &given, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?
+            } else {
+                let query = Query { limit: Some(1), ..Query::new(filter) };
+                Job::ChangeFirst(Arc::new((query, Intent::Delete))).run(self, &[], need).await?
+            };
+            return Ok(outcome.matched);
+        };
         // What a filter means on a version without a step is unknown, so such a document is left alone.
         let versions = &self.model.shape.versions;
         let reads_fields = compiled != Match::TRUE && !matches!(&compiled, Match::Op { key, .. } if key == "_id");

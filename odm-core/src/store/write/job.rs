@@ -68,6 +68,11 @@ impl Job {
     /// Runs the job in the caller's transaction, in one of its own, or by compare-and-swap.
     pub fn run<'a>(&'a self, target: Target<'a>, ids: &'a [Bson], need: Need) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
+            if let (Job::Rebuild { dry_run, .. }, Some(layout)) = (self, &target.plan().layout) {
+                let fault = |(id, path)| Fault { model: target.model.index, id, path, dangling: false, mended: true };
+                let faults = layout.rebuild(target, ids, *dry_run).await?.into_iter().map(fault).collect();
+                return Ok(Outcome { matched: ids.len() as u64, faults, ..Outcome::default() });
+            }
             if target.in_transaction() {
                 return self.attempt(target, ids).await;
             }
@@ -232,10 +237,12 @@ pub(crate) async fn for_all_matching(
     let (mut total, mut after) = (Outcome::default(), Bson::MinKey);
     loop {
         let earlier = if target.in_transaction() { 0 } else { total.matched };
-        let ids = Target { options: &options, ..target }
-            .ids(filter.clone(), Some(&after), IDS_AT_ONCE)
-            .await
-            .map_err(|error| error.after(earlier))?;
+        let find = async {
+            let (filter, _, snapshot) = target.steady(filter.clone(), &[]).await?;
+            let reader = Target { odm: snapshot.as_ref().unwrap_or(target.odm), options: &options, ..target };
+            reader.ids(filter, Some(&after), IDS_AT_ONCE).await
+        };
+        let ids = find.await.map_err(|error| error.after(earlier))?;
         let last = ids.last().filter(|_| ids.len() == IDS_AT_ONCE).cloned();
         for stretch in ids.chunks(4 * BATCH) {
             let earlier = if target.in_transaction() { 0 } else { total.matched };

@@ -3,6 +3,7 @@
 //! A write that no rule watches is one statement. Any other is a [`Job`]: its documents are loaded into a
 //! [`Work`], changed in memory, completed by the rules and stored, in a transaction if others depend on them.
 
+mod convert;
 mod delete;
 mod diff;
 mod duplicates;
@@ -13,6 +14,7 @@ mod lookup;
 mod update;
 mod work;
 
+pub(crate) use convert::{CONVERSION_BATCH, Converted};
 pub(crate) use insert::{InsertMode, Inserted, batches};
 pub(crate) use job::{Intent, Job, Outcome, for_all_matching, in_batches};
 pub(crate) use lookup::{Link, Links};

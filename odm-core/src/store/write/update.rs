@@ -111,7 +111,7 @@ impl Target<'_> {
             guards,
             versions: versions.is_one_of(stable),
         };
-        Ok((need, (is_first && planned.computed.is_empty()).then_some(statement)))
+        Ok((need, (is_first && planned.computed.is_empty() && planned.snapshot.is_none()).then_some(statement)))
     }
 
     /// What `actions` would break in the query's first document, to complete the report of an update that is refused anyway.
@@ -205,7 +205,7 @@ impl Target<'_> {
                 return Ok(outcome);
             }
         }
-        for_all_matching(self, &self.plan_query(&request.query).await?.filter, &job, &mut |_| ()).await
+        for_all_matching(self, &Match::of(&request.query.filter)?, &job, &mut |_| ()).await
     }
 
     fn multi_statement(self, filter: Match, update: Document, array_filters: &[Document]) -> Result<Document> {

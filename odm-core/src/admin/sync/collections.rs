@@ -1,0 +1,176 @@
+//! Collections: their kind, their options and their validators.
+
+use std::collections::HashMap;
+
+use futures_util::TryStreamExt;
+
+use super::{SyncAction, SyncNote, SyncPlan, Work};
+use crate::{
+    Result,
+    admin::catalogue::{Entry, digest},
+    bson::{Bson, Document, doc},
+    codec::to_bytes,
+    schema::{declaration::Role, link::LinkedModel, order, validator},
+    store::{rule::Need, tasks},
+};
+
+const HOUR: i64 = 3_600_000;
+
+/// The validator for the versions that the collection may still hold, and its digest.
+fn validator_of(model: &LinkedModel, entry: &Entry) -> Result<(Document, String)> {
+    let stored = model.shape.versions.known().filter(|version| *version >= entry.oldest);
+    let schema = validator::render_versions(model, stored);
+    Ok((schema.clone(), digest(&to_bytes(&schema)?)))
+}
+
+/// The options that only `create` takes, the first of which marks the kind, and the kind's name.
+fn kind_of(model: &LinkedModel) -> Option<(Document, &'static str)> {
+    if let Some((bytes, max)) = model.shape.capped {
+        let mut options = doc! { "capped": true, "size": bytes };
+        options.extend(max.map(|max| ("max".to_owned(), max.into())));
+        return Some((options, "capped"));
+    }
+    let bucket = model.shape.bucket.as_ref().filter(|bucket| bucket.native)?;
+    let name = |field: usize| model.root.member(field).dotted();
+    // The server's buckets span an hour, a day or 30 days.
+    let granularity = match bucket.window_millis.unwrap_or(0) {
+        ..=HOUR => "seconds",
+        window if window <= 24 * HOUR => "minutes",
+        _ => "hours",
+    };
+    let series =
+        doc! { "timeField": name(bucket.time), "metaField": name(*bucket.key.first()?), "granularity": granularity };
+    Some((doc! { "timeseries": series }, "a time-series collection"))
+}
+
+/// The options that `create` and `collMod` both take, the validator aside.
+fn settings_of(model: &LinkedModel) -> Document {
+    let retention =
+        model.shape.bucket.as_ref().filter(|bucket| bucket.native).and_then(|bucket| bucket.retention_millis);
+    let mut settings: Document =
+        retention.map(|millis| ("expireAfterSeconds".to_owned(), (millis / 1000).into())).into_iter().collect();
+    // Only the image of a deleted document tells a change stream whose it was.
+    if model.role(Role::Tenant).is_some() {
+        settings.insert("changeStreamPreAndPostImages", doc! { "enabled": true });
+    }
+    settings
+}
+
+impl SyncAction {
+    /// The options of each collection that exists, by name.
+    pub(super) async fn collections(&self) -> Result<HashMap<String, Document>> {
+        let listed: Vec<Document> =
+            self.odm.database().run_cursor_command(doc! { "listCollections": 1 }).await?.try_collect().await?;
+        let entry = |listed: &Document| {
+            Some((listed.get_str("name").ok()?.to_owned(), listed.get_document("options").ok()?.clone()))
+        };
+        Ok(listed.iter().filter_map(entry).collect())
+    }
+
+    /// A transaction across shards cannot create the collection that it records a task in.
+    pub(super) fn plan_own_collections(&self, listed: &HashMap<String, Document>, plan: &mut SyncPlan) {
+        let name = format!("{}{}", self.odm.site().prefix, tasks::COLLECTION);
+        let needs = |plan: &crate::store::ModelPlan| plan.watches.iter().any(|watch| watch.update == Need::Transaction);
+        if !listed.contains_key(&name) && self.odm.engine().plans.iter().any(needs) {
+            plan.push(&name, "create the collection", Work::Command(doc! { "create": &name }, None));
+        }
+    }
+
+    /// Whether a later release has synced the collection.
+    pub(super) fn is_superseded(&self, model: &LinkedModel, entry: &Entry) -> Result<bool> {
+        let (versions, (_, own)) = (&model.shape.versions, validator_of(model, entry)?);
+        let was_replaced = entry.validators.contains(&own) && entry.validators.last() != Some(&own);
+        Ok(!self.force && (entry.version > versions.current || entry.newest > *versions.known().end() || was_replaced))
+    }
+
+    pub(super) async fn plan_collection(
+        &self,
+        model: &LinkedModel,
+        existing: Option<&Document>,
+        entry: &Entry,
+        plan: &mut SyncPlan,
+    ) -> Result<()> {
+        let (kind, mut wanted) = (kind_of(model), settings_of(model));
+        let mut record = None;
+        if !self.indexes_only && !model.shape.is_time_series() {
+            let (schema, digest) = validator_of(model, entry)?;
+            wanted.extend(self.validation(model, schema, existing, plan).await?);
+            record = self.record(model, entry, digest);
+        }
+        let name = self.odm.site().collection(model).name();
+        let Some(existing) = existing else {
+            let mut command = doc! { "create": name };
+            command.extend(kind.into_iter().flat_map(|(options, _)| options).chain(wanted));
+            plan.push(&model.collection, "create the collection", Work::Command(command, record));
+            return Ok(());
+        };
+        wanted = wanted.into_iter().filter(|(key, value)| !has(existing, key, value)).collect();
+        match kind {
+            Some((options, kind)) if options.keys().take(1).all(|mark| !existing.contains_key(mark)) => {
+                plan.notes.push(SyncNote::WrongKind { collection: model.collection.clone(), kind });
+                wanted.remove("expireAfterSeconds");
+            }
+            _ if let Some((bytes, max)) = model.shape.capped => {
+                let limits = [("size", "cappedSize", bytes), ("max", "cappedMax", max.unwrap_or(0))];
+                let changed = limits.into_iter().filter(|(listed, _, limit)| !has(existing, listed, &(*limit).into()));
+                wanted.extend(changed.map(|(_, key, limit)| (key.to_owned(), limit.into())));
+            }
+            _ => {}
+        }
+        if !wanted.is_empty() && !self.indexes_only {
+            let summary = if wanted.contains_key("validator") { "replace the validator" } else { "change the options" };
+            let command = doc! { "collMod": name }.into_iter().chain(wanted).collect();
+            plan.push(&model.collection, summary, Work::Command(command, record));
+        } else if let Some(record) = record {
+            plan.push(&model.collection, "record the validator", Work::Record(record));
+        }
+        Ok(())
+    }
+
+    /// The validator's options. A strict one would make the documents that break it unwritable.
+    async fn validation(
+        &self,
+        model: &LinkedModel,
+        schema: Document,
+        existing: Option<&Document>,
+        plan: &mut SyncPlan,
+    ) -> Result<Document> {
+        let declared = model.shape.validation;
+        let mut options =
+            doc! { "validator": &schema, "validationLevel": declared.level, "validationAction": declared.action };
+        let is_new = existing.is_some_and(|existing| options.iter().any(|(key, value)| !has(existing, key, value)));
+        if is_new && (declared.level, declared.action) == ("strict", "error") {
+            let count = self.odm.site().collection(model).count_documents(doc! { "$nor": [schema] }).await?;
+            if count > 0 {
+                options.insert("validationLevel", "moderate");
+                plan.notes.push(SyncNote::InvalidDocuments { collection: model.collection.clone(), count });
+            }
+        }
+        Ok(options)
+    }
+
+    /// The update of the catalogue, unless it knows this release already.
+    fn record(&self, model: &LinkedModel, entry: &Entry, digest: String) -> Option<Document> {
+        let (current, newest) = (model.shape.versions.current, *model.shape.versions.known().end());
+        let mut record = doc! { "$set": { "version": current, "newest": newest } };
+        // A forced rollback brings a retired version back.
+        if entry.oldest > current {
+            record.insert("$min", doc! { "oldest": current });
+        }
+        let is_known = entry.validators.last() == Some(&digest);
+        if !is_known {
+            record.insert("$push", doc! { "validators": { "$each": [digest], "$slice": -100 } });
+        }
+        (!is_known || (entry.version, entry.newest) != (current, newest)).then_some(record)
+    }
+}
+
+/// Whether a listed option has this value. The server leaves out those that have their default.
+fn has(options: &Document, key: &str, value: &Bson) -> bool {
+    let default: Bson = match key {
+        "validationLevel" => "strict".into(),
+        "validationAction" => "error".into(),
+        _ => 0.into(),
+    };
+    order::same(options.get(key).unwrap_or(&default), value)
+}

@@ -1,0 +1,241 @@
+//! Storing events: one upsert for each bucket that they reach, and one command for all of those.
+//!
+//! An upsert takes any bucket of its group that has room, or else opens the bucket with the next number. Of two
+//! writers who open the same one, the unique index refuses the second, who then finds room in the first's.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mongodb::options::FindOptions;
+
+use super::{Buckets, ELEMENT_OVERHEAD, MAX_BYTES, value};
+use crate::{
+    Error, Result,
+    bson::{Bson, DateTime, Document, doc},
+    codec::{Raw, Tag, from_bytes, splice, to_bytes},
+    query::compile::Match,
+    schema::{
+        declaration::Statistic,
+        model::BucketShape,
+        order::{Key, Number},
+    },
+    store::{commands, target::Target, transaction::Patience},
+};
+
+/// How many groups' numbers are remembered.
+const REMEMBERED: usize = 100_000;
+/// How many groups are looked up at once.
+const LOOKUPS: usize = 16;
+
+/// A namespace, the bytes of a key, and the start of a window.
+type GroupId = (String, Vec<u8>, Option<i64>);
+
+/// The number that each group's next bucket is likely to get. A wrong guess costs one more round.
+#[derive(Clone, Default)]
+pub(super) struct Sequences(Arc<Mutex<HashMap<GroupId, i64>>>);
+
+impl Sequences {
+    fn lock(&self) -> MutexGuard<'_, HashMap<GroupId, i64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn remember(&self, group: &GroupId, next: i64) {
+        let mut known = self.lock();
+        if known.len() >= REMEMBERED {
+            known.clear();
+        }
+        known.insert(group.clone(), next);
+    }
+}
+
+/// The events, without their key, that share one key and one window.
+struct Group {
+    id: GroupId,
+    key: Document,
+    events: Vec<Vec<u8>>,
+    next: i64,
+}
+
+/// The events of one statement.
+struct Chunk {
+    group: usize,
+    events: std::ops::Range<usize>,
+    sequence: i64,
+}
+
+impl Buckets {
+    pub(super) async fn append(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<()> {
+        let mut groups = self.groups(target, values)?;
+        let (mut done, mut patience) = (0, Patience::new(target.odm, target.options));
+        // A refusal would end a transaction, so there the guesses are checked first.
+        for round in usize::from(target.in_transaction()).. {
+            let mut attempt = async || {
+                if round > 1 {
+                    patience.wait().await?;
+                }
+                if round > 0 {
+                    let lookups: Vec<_> = groups.iter_mut().map(|group| self.look_up(target, group)).collect();
+                    stream::iter(lookups).buffer_unordered(LOOKUPS).try_collect::<()>().await?;
+                }
+                self.send(target, &mut groups, &mut done).await
+            };
+            attempt().await.map_err(|error| error.after(if target.in_transaction() { 0 } else { done }))?;
+            if groups.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn groups(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<Vec<Group>> {
+        let (mut groups, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
+        for whole in values {
+            let (key, event) = self.split(whole)?;
+            if let Some(id) = &self.id
+                && !seen.insert((key.clone(), Key::of(&value(id, Raw::document(&event))?)))
+            {
+                continue;
+            }
+            groups.entry((key, self.window_start(self.time_of(Raw::document(&event))?))).or_default().push(event);
+        }
+        let namespace = target.collection().namespace().to_string();
+        let group = |((key, window), events): ((Vec<u8>, _), _)| {
+            let stored: Document = from_bytes(&key)?;
+            let id = (namespace.clone(), key, window);
+            let key = self.keys.iter().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect();
+            Ok(Group { next: self.sequences.lock().get(&id).copied().unwrap_or(0), id, key, events })
+        };
+        groups.into_iter().map(group).collect()
+    }
+
+    fn has_key(&self, group: &Group) -> Match {
+        Match::all(group.key.iter().map(|(key, value)| Match::op(key, "$eq", value.clone())))
+    }
+
+    fn in_group(&self, group: &Group) -> Match {
+        let window = group.id.2.map(|start| Match::op(self.shape.start_key, "$eq", DateTime::from_millis(start)));
+        self.has_key(group).and(Match::all(window))
+    }
+
+    /// The path of the events' ids in a bucket, and the ids of these events.
+    fn ids(&self, events: &[Vec<u8>]) -> Result<Option<(String, Vec<Bson>)>> {
+        let Some(id) = &self.id else { return Ok(None) };
+        let ids = events.iter().map(|event| value(id, Raw::document(event))).collect::<Result<_>>()?;
+        Ok(Some((format!("{}.{}", self.shape.events_key, id.dotted()), ids)))
+    }
+
+    /// Reads the group's next number, and drops the events that are stored already.
+    async fn look_up(&self, target: Target<'_>, group: &mut Group) -> Result<()> {
+        let sequence = BucketShape::SEQUENCE;
+        let last = FindOptions::builder().sort(doc! { sequence: -1 }).projection(doc! { sequence: 1 }).limit(-1);
+        let last = target.find(self.in_group(group).render(), last.build()).await?.all().await?.pop();
+        let number = |last: Vec<u8>| Number::of(from_bytes::<Document>(&last).ok()?.get(sequence)?)?.whole();
+        group.next = last.and_then(number).map_or(0, |last| last.saturating_add(1));
+        self.sequences.remember(&group.id, group.next);
+
+        let (Some((path, ids)), Some(id)) = (self.ids(&group.events)?, &self.id) else { return Ok(()) };
+        let mut stored = HashSet::new();
+        for ids in ids.chunks(10_000) {
+            let holders = self.has_key(group).and(Match::one_of(&path, ids.to_vec())).render();
+            let only_ids = FindOptions::builder().projection(doc! { &path: 1 }).build();
+            for bucket in target.find(holders, only_ids).await?.all().await? {
+                for event in self.parts(&bucket)?.1 {
+                    stored.insert(Key::of(&value(id, event?)?));
+                }
+            }
+        }
+        let mut ids = ids.iter();
+        group.events.retain(|_| ids.next().is_some_and(|id| !stored.contains(&Key::of(id))));
+        Ok(())
+    }
+
+    fn chunks(&self, groups: &[Group]) -> Vec<Chunk> {
+        let mut chunks = Vec::<Chunk>::new();
+        for (at, group) in groups.iter().enumerate() {
+            let (mut bytes, mut sequence) = (0, group.next);
+            for (index, event) in group.events.iter().enumerate() {
+                bytes += event.len() + ELEMENT_OVERHEAD;
+                let has_room =
+                    |open: &&mut Chunk| index > 0 && open.events.len() < self.shape.max && bytes <= MAX_BYTES;
+                match chunks.last_mut().filter(has_room) {
+                    Some(open) => open.events.end += 1,
+                    None => {
+                        chunks.push(Chunk { group: at, events: index..index + 1, sequence });
+                        (bytes, sequence) = (event.len() + ELEMENT_OVERHEAD, sequence.saturating_add(1));
+                    }
+                }
+            }
+        }
+        chunks
+    }
+
+    /// Leaves in `groups` the events that a unique index refused.
+    async fn send(&self, target: Target<'_>, groups: &mut Vec<Group>, done: &mut u64) -> Result<()> {
+        let chunks = self.chunks(groups);
+        let statements =
+            chunks.iter().map(|chunk| self.statement(&groups[chunk.group], chunk)).collect::<Result<_>>()?;
+        let (mut unsent, mut again) = (&chunks[..], vec![Vec::new(); groups.len()]);
+        for command in commands(statements) {
+            let (sent, reply) = (&unsent[..command.len()], target.update_command(&command, false).await?);
+            unsent = &unsent[command.len()..];
+            for opened in reply.upserted.iter().filter_map(|at| sent.get(*at)) {
+                self.sequences.remember(&groups[opened.group].id, opened.sequence.saturating_add(1));
+            }
+            *done += sent.iter().map(|chunk| chunk.events.len() as u64).sum::<u64>();
+            let mut failure = None;
+            for (chunk, error) in reply.refused.into_iter().filter_map(|(at, error)| Some((sent.get(at)?, error))) {
+                *done -= chunk.events.len() as u64;
+                match error {
+                    Error::Duplicate { fields, .. } if self.is_own_index(&fields) => {
+                        again[chunk.group].extend_from_slice(&groups[chunk.group].events[chunk.events.clone()]);
+                    }
+                    error => failure = failure.or(Some(error)),
+                }
+            }
+            failure.map_or(Ok(()), Err)?;
+        }
+        groups.iter_mut().zip(again).for_each(|(group, events)| group.events = events);
+        groups.retain(|group| !group.events.is_empty());
+        Ok(())
+    }
+
+    /// Whether looking again can get past a refusal by the index on these fields.
+    fn is_own_index(&self, fields: &[String]) -> bool {
+        let ids = self.id.as_ref().map(|id| format!("{}.{}", self.shape.events_key, id.dotted()));
+        fields.last().is_some_and(|last| last == BucketShape::SEQUENCE || Some(last) == ids.as_ref())
+    }
+
+    fn statement(&self, group: &Group, chunk: &Chunk) -> Result<Vec<u8>> {
+        let events = &group.events[chunk.events.clone()];
+        let mut filter = self.in_group(group);
+        let [mut min, mut max, mut inc] = [Document::new(), Document::new(), Document::new()];
+        for (path, statistic, value) in self.summarise(events)? {
+            if let (Statistic::Sum, Bson::Int64(added)) = (statistic, &value) {
+                filter = filter.and(match () {
+                    _ if path == self.shape.count_key => Match::op(&path, "$lte", self.shape.max as i64 - added),
+                    _ if path == BucketShape::BYTES => Match::op(&path, "$lte", MAX_BYTES as i64 - added),
+                    _ if *added < 0 => Match::op(&path, "$lt", i64::MIN - added).negated(),
+                    _ => Match::op(&path, "$gt", i64::MAX - added).negated(),
+                });
+            }
+            match statistic {
+                Statistic::Min => min.insert(path, value),
+                Statistic::Max => max.insert(path, value),
+                Statistic::Sum => inc.insert(path, value),
+            };
+        }
+        // A unique index does not see a repeat within one document.
+        if let Some((path, ids)) = self.ids(events)? {
+            filter = filter.and(Match::one_of(&path, ids).negated());
+        }
+        let update =
+            doc! { "$inc": inc, "$min": min, "$max": max, "$setOnInsert": { BucketShape::SEQUENCE: chunk.sequence } };
+        let statement = to_bytes(&doc! { "q": filter.render(), "u": update, "upsert": true })?;
+        let events = splice::array(events.iter().map(|event| Raw::document(event)))?;
+        let path = format!("u.$push.{}.$each", self.shape.events_key);
+        Ok(splice::with(&statement, &path, Some(Raw { tag: Tag::ARRAY, bytes: &events }))?)
+    }
+}
