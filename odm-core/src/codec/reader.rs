@@ -7,6 +7,8 @@ pub struct Reader<'a> {
     pub(super) rest: &'a [u8],
     pub(super) depth: u32,
     pub(super) enclosing: Option<&'a Enclosing<'a>>,
+    /// Whether a whole double is refused as an integer, so that a later untagged variant gets it.
+    pub(super) keeps_doubles: bool,
 }
 
 /// The document that flattened values share, and the outermost type that reads it.
@@ -29,7 +31,7 @@ impl<'a> Reader<'a> {
     #[inline]
     pub(crate) fn new(rest: &'a [u8], depth: u32) -> Self {
         let enclosing = None;
-        Self { rest, depth, enclosing }
+        Self { rest, depth, enclosing, keeps_doubles: false }
     }
 
     /// What has not been consumed.

@@ -1,5 +1,5 @@
 use super::{CodecError, Problem, Raw, Reader, Tag, fields::SlotFn};
-use crate::schema::{ShapeFn, Tagging};
+use crate::schema::{Shape, ShapeFn, Tagging};
 
 /// An enum value whose tag has been read and whose content has not.
 pub struct Variant<'a> {
@@ -105,6 +105,7 @@ impl<'a> Variant<'a> {
                 if tag == Tag::INLINE {
                     content.enclosing = content.enclosing.or(Some(&here));
                 }
+                content.keeps_doubles = tag == Tag::DOUBLE && self.key.is_empty() && has_untagged_float(owner());
                 read(tag, &mut content)
             }
             None => Err(Problem::Missing.into()),
@@ -134,6 +135,12 @@ impl<'a> Variant<'a> {
             _ => Some(result),
         }
     }
+}
+
+fn has_untagged_float(shape: Shape) -> bool {
+    let Shape::Enum(shape) = shape else { return false };
+    let mut untagged = shape.variants.iter().filter(|variant| variant.tagging == Tagging::Untagged);
+    untagged.any(|variant| matches!(variant.content_shape().required(), Shape::Float { .. }))
 }
 
 #[inline]

@@ -68,6 +68,10 @@ impl Operation {
                 Some(items.into())
             }
         };
+        let is_computed = matches!(self, Operation::Inc(_) | Operation::Mul(_) | Operation::Min(_) | Operation::Max(_));
+        if is_computed && slot.as_ref().is_some_and(|result| shape.is_none(result)) {
+            return Err(CodecError::invalid("a result that `none_as` does not list").at(path).into());
+        }
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::{
 pub(crate) fn add(shape: Shape, left: &Bson, right: &Bson) -> Option<Bson> {
     let (left, right) = (Number::of(left)?, Number::of(right)?);
     match shape.required() {
-        Shape::Float { .. } => float(shape, left.float() + right.float()),
+        Shape::Float { .. } => float(shape, as_read(shape, left) + right.float()),
         Shape::Decimal => left.exact()?.add(right.exact()?)?.pack().map(Bson::Decimal128),
         _ => integer(shape, i128::from(left.whole()?) + i128::from(right.whole()?)),
     }
@@ -17,9 +17,17 @@ pub(crate) fn add(shape: Shape, left: &Bson, right: &Bson) -> Option<Bson> {
 pub(crate) fn mul(shape: Shape, left: &Bson, right: &Bson) -> Option<Bson> {
     let (left, right) = (Number::of(left)?, Number::of(right)?);
     match shape.required() {
-        Shape::Float { .. } => float(shape, left.float() * right.float()),
+        Shape::Float { .. } => float(shape, as_read(shape, left) * right.float()),
         Shape::Decimal => left.exact()?.mul(right.exact()?)?.pack().map(Bson::Decimal128),
         _ => integer(shape, i128::from(left.whole()?) * i128::from(right.whole()?)),
+    }
+}
+
+/// An `f32` is read by rounding the stored double.
+fn as_read(shape: Shape, stored: Number) -> f64 {
+    match shape.required() {
+        Shape::Float { single: true } => f64::from(stored.float() as f32),
+        _ => stored.float(),
     }
 }
 

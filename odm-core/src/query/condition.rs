@@ -6,6 +6,7 @@ use super::{Path, Step, path::follow};
 use crate::{
     Error, Result,
     bson::{Bson, Document},
+    codec::{Tag, value::with_raw},
     schema::{
         EnumShape, Shape,
         order::{self, Number},
@@ -35,6 +36,8 @@ pub(crate) enum Test {
     IsSome,
     /// The key is in the document, whatever it holds.
     IsStored,
+    /// The stored value itself, not an element of it, has this type.
+    Type(Tag),
     /// The stored value is one of these.
     In(Vec<Bson>),
     Range(Comparison, Bson),
@@ -224,6 +227,7 @@ impl Test {
     fn holds_for(&self, value: &Bson) -> bool {
         match (self, value) {
             (Test::IsSome, _) => true,
+            (Test::Type(tag), _) => with_raw(value, |raw| raw.tag) == Ok(*tag),
             (Test::In(operands), _) => operands.iter().any(|operand| order::same(value, operand)),
             (Test::Range(comparison, operand), _) => {
                 order::rank(value) == order::rank(operand)

@@ -6,11 +6,12 @@
 use super::{
     Condition, Path, Step,
     condition::{Comparison, Test, is_nan},
+    untyped::holds_fields,
 };
 use crate::{
-    Error,
+    Error, Result,
     bson::Bson,
-    schema::{ListKind, Shape, Tagging},
+    schema::{ListKind, Shape, Tagging, pattern::Pattern},
 };
 
 impl Condition {
@@ -30,6 +31,7 @@ impl Condition {
                 _ if shape.is_none(&value) => others.push(Self::test(path, Test::IsSome).negated()),
                 _ if plain => scalars.push(value),
                 Shape::Spelled(_) => scalars.extend(shape.spellings(&shape.natural(&value))),
+                Shape::Any if !is_id && holds_fields(&value) => others.push(Self::has_parts(path, &value)),
                 Shape::Any | Shape::Scalar(_) => scalars.push(value),
                 Shape::Opaque { .. } if is_id => scalars.push(value),
                 _ if is_id => scalars.push(shape.stored(&shape.natural(&value))),
@@ -38,6 +40,19 @@ impl Condition {
         }
         let scalars = (!scalars.is_empty()).then(|| Self::test(path, Test::In(scalars)));
         Self::any(scalars.into_iter().chain(others))
+    }
+
+    /// Narrows an equality with `value` that a collation has widened. A regular expression ignores collations.
+    pub(crate) fn has_same_text(path: &Path, value: &Bson) -> Result<Self> {
+        match value {
+            Bson::String(text) => {
+                Ok(Self::test(path, Test::Matches(Pattern::new(&format!("^{}$", regex_syntax::escape(text)))?)))
+            }
+            Bson::Document(_) | Bson::Array(_) => Err(Error::Usage(format!(
+                "a collation could take another value of `{path}` for this one; leave it out"
+            ))),
+            _ => Ok(Self::ALWAYS),
+        }
     }
 
     pub(crate) fn range(path: &Path, comparison: Comparison, operand: Bson) -> Self {
@@ -101,9 +116,11 @@ fn structured(path: &Path, value: &Bson) -> Condition {
         (Shape::Enum(variants), _) if let Some(index) = variants.variant_of(value) => {
             let variant = &variants.variants[index];
             let content = variant.content.map(|_| part(path, Step::Variant(variants, index), value));
-            let tagged =
-                (variant.tagging != Tagging::Untagged).then(|| Condition::test(path, Test::Variant(variants, index)));
-            Condition::all(tagged.into_iter().chain(content))
+            let is_variant = match variant.tagging {
+                Tagging::Untagged => Condition::is_untagged(path, variants, index, value),
+                _ => Condition::test(path, Test::Variant(variants, index)),
+            };
+            is_variant.and(Condition::all(content))
         }
         _ => not_comparable(path),
     }

@@ -32,6 +32,18 @@ impl Path {
         holders.any(|at| self.prefix(at).shape().declared_keys().contains(&key))
     }
 
+    /// Fails if the server would take the fields beside the value at this path for part of it.
+    pub(crate) fn refuse_shared(&self) -> Result<()> {
+        let shape = self.shape();
+        match self.is_flattened() && (shape.has_free_keys() || shape.is_optional()) {
+            true => Err(Error::Usage(
+                "the server cannot tell a flattened map or `Option` from the fields beside it; name a key or a field"
+                    .into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Fails if `value`, as this path's value, would overwrite a declared field.
     pub(super) fn refuse_taken_keys(&self, value: &Bson) -> Result<()> {
         let mut keys =
@@ -71,11 +83,6 @@ impl Condition {
 
     /// A test of all the entries of a map, or elements of a list.
     pub(super) fn on_entries(path: &Path, test: Test) -> Self {
-        Self::or_invalid(match path.is_flattened() {
-            true => Err(Error::Usage(
-                "the server cannot tell a flattened map's entries from the fields beside it; name a key".into(),
-            )),
-            false => Ok(Self::test(path, test)),
-        })
+        Self::or_invalid(path.refuse_shared().map(|()| Self::test(path, test)))
     }
 }

@@ -13,6 +13,7 @@ pub mod kind;
 mod operand;
 mod path;
 pub(crate) mod sort;
+mod untyped;
 pub(crate) mod update;
 #[doc(hidden)]
 pub mod view;

@@ -61,6 +61,12 @@ impl Action {
         Self { path: path.clone(), operation }
     }
 
+    /// Whether the action's effect depends on comparing stored values with an operand.
+    pub fn compares(&self) -> bool {
+        matches!(self.operation, Operation::Min(_) | Operation::Max(_) | Operation::AddToSet(_) | Operation::Pull(_))
+            || self.path.steps.iter().any(|step| matches!(step, Step::Each { filter: Some(_), .. }))
+    }
+
     /// Collects the constraints that the operand breaks by itself.
     pub fn check(&self, found: &mut Vec<Violation>) {
         let (shape, field) = (self.path.shape(), self.path.field());

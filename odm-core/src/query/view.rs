@@ -6,7 +6,7 @@ use super::{
     kind::{Always, Maybe},
 };
 use crate::{
-    codec::{CodecError, Problem, Raw, Stored, Tag, Writer, value::with_raw},
+    codec::{CodecError, Problem, Raw, Reader, Stored, Tag, Writer, splice, value::with_raw},
     schema::{ListKind, Shape},
 };
 
@@ -65,7 +65,9 @@ impl Projection {
 }
 
 /// Reads the value that a read of the whole would give at `steps`, unless that is `None`.
+/// `owner` is the outermost type that reads the document `value`.
 fn read_at<T>(
+    owner: Shape,
     steps: &[Step],
     value: Raw<'_>,
     read: &dyn Fn(Raw<'_>) -> Result<T, CodecError>,
@@ -74,7 +76,15 @@ fn read_at<T>(
         return read(value).map(Some);
     };
     if field.flatten {
-        return read_at(rest, value, read);
+        if field.keys_of_some().is_some_and(|keys| keys.iter().all(|key| matches!(value.get(key), Ok(None)))) {
+            return Ok(None);
+        }
+        if !(field.shape)().has_free_keys() {
+            return read_at(owner, rest, value, read);
+        }
+        let (body, mut entries) = (Reader::new(value.bytes, 0).body()?.rest(), Writer::default());
+        splice::rewrite(value, &mut entries, |entry, _| Ok(!owner.declares(entry.name()?, body)), |_| Ok(()))?;
+        return read(Raw::document(entries.bytes())).map(Some);
     }
     let inner = |value: Raw<'_>| match (field.shape)() {
         Shape::Optional { sentinels, .. }
@@ -82,7 +92,7 @@ fn read_at<T>(
         {
             Ok(None)
         }
-        _ => read_at(rest, value, read),
+        shape => read_at(shape, rest, value, read),
     };
     let stored = field.keys().find_map(|key| value.get(key).transpose()).transpose()?;
     let result = match (stored, field.default.filter(|_| stored.is_none())) {
@@ -185,7 +195,7 @@ pub fn shown<V: Shows<T, O>, M, T: 'static, K, O, A>(
     let Field { path, read, .. } = field;
     projection.enter(&path, true, slice, |_| ());
     Box::new(move |document| {
-        let value = read_at(&path.steps, document, &|value| sliced(value, slice, read))?;
+        let value = read_at((path.root)(), &path.steps, document, &|value| sliced(value, slice, read))?;
         V::show(value).ok_or_else(|| CodecError::from(Problem::Missing).at(&path))
     })
 }
@@ -199,7 +209,7 @@ pub fn nested<V: Nests<T, O>, M, T, K, O, A>(
     let path = field.path;
     let read = projection.enter(&path, slice.is_some(), slice, V::nested);
     Box::new(move |document| {
-        let value = read_at(&path.steps, document, &|value| sliced(value, slice, &read))?;
+        let value = read_at((path.root)(), &path.steps, document, &|value| sliced(value, slice, &read))?;
         value.or_else(V::NONE).ok_or_else(|| CodecError::from(Problem::Missing).at(&path))
     })
 }

@@ -141,6 +141,9 @@ impl<'a> Target<'a> {
     pub fn scoped(self, mut filter: Condition) -> Result<Condition> {
         if let (Some(tenant), Some(path)) = (self.tenant()?, self.model.role(Role::Tenant)) {
             filter = filter.and(Condition::equals(path, tenant.clone()));
+            if self.options.collation.is_some() {
+                filter = filter.and(Condition::has_same_text(path, tenant)?);
+            }
         }
         Ok(match (self.model.role(Role::DeletedAt), self.options.deleted) {
             (Some(_), Deleted::Hidden) => filter.and(self.model.is_live()),

@@ -172,17 +172,18 @@ impl Context<'_> {
     }
 
     fn read_field(&self, field: &Field, keys: &[&String], owner: &TokenStream) -> TokenStream {
-        let (coded, span) = (self.coded(field), field.ty.span());
+        // A local keeps its own span: if a macro declared the type, the field's could not see it.
+        let (coded, span, fields) = (self.coded(field), field.ty.span(), quote!(__fields));
         let call = |method: &str, key: &String| {
             let (method, slot) = (
                 format_ident!("{method}", span = span),
                 keys.iter().position(|known| *known == key).unwrap_or_default(),
             );
             let key = format!("{key}\0");
-            quote_spanned!(span=> __fields.#method::<#coded>(#slot, #key)?)
+            quote_spanned!(span=> #fields.#method::<#coded>(#slot, #key)?)
         };
         if field.flatten {
-            return quote_spanned!(span=> __fields.flattened::<#coded>(#owner)?);
+            return quote_spanned!(span=> #fields.flattened::<#coded>(#owner)?);
         }
         let mut tried: Vec<_> = [&field.key].into_iter().chain(&field.aliases).collect();
         let last = match &field.default {
@@ -245,9 +246,10 @@ impl Context<'_> {
         });
         let fields = content.stored().into_iter().map(|field| {
             let (coded, value, key, span) = (self.coded(field), binding(field), header(&field.key), field.ty.span());
+            let (out, start) = (quote!(__out), quote!(__start));
             let mut write = match field.flatten || matches!(content, Content::Newtype(_)) {
-                true => quote_spanned!(span=> __out.flattened::<#coded>(__start, #owner, #value)?;),
-                false => quote_spanned!(span=> __out.field::<#coded>(#key, #value)?;),
+                true => quote_spanned!(span=> #out.flattened::<#coded>(#start, #owner, #value)?;),
+                false => quote_spanned!(span=> #out.field::<#coded>(#key, #value)?;),
             };
             if let Some(skip) = &field.skip_if {
                 write = quote!(if !#skip(#value) { #write });

@@ -15,7 +15,7 @@ fn read_integer(tag: Tag, input: &mut Reader<'_>) -> Result<i64, CodecError> {
 
 #[inline(never)]
 fn read_whole_double(tag: Tag, input: &mut Reader<'_>) -> Result<i64, CodecError> {
-    if tag != Tag::DOUBLE {
+    if tag != Tag::DOUBLE || input.keeps_doubles {
         return Err(CodecError::wrong_type("an integer", tag));
     }
     let number = f64::from_le_bytes(input.fixed()?);

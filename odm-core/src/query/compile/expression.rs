@@ -152,14 +152,25 @@ fn passes(value: Bson, shape: Shape, test: &Test) -> Result<Bson> {
         Test::AnyItem(inner) => condition(inner, &"$$this".into())?,
         Test::AnyValue(inner) => condition(inner, &"$$this.v".into())?,
         Test::Geo(..) | Test::Near { .. } => return Err(server_only()),
+        Test::Variant(shape, index) if shape.variants[*index].tagging == Tagging::Untagged => {
+            return Err(Error::Usage(format!(
+                "the server cannot tell the untagged variants of `{}` apart at this path; give the enum a tag",
+                shape.name
+            )));
+        }
         _ => Bson::Null,
     };
     Ok(bind(value, |value| {
         let (is_container, items) = match shape {
             Shape::Map { .. } => (has_type(value, "object"), bson!({ "$objectToArray": value })),
+            Shape::Any => (
+                bson!({ "$in": [{ "$type": value }, ["object", "array"]] }),
+                choose(has_type(value, "object"), bson!({ "$objectToArray": value }), value),
+            ),
             _ => (bson!({ "$isArray": [value] }), value.clone()),
         };
         match test {
+            Test::Type(tag) => has_type(value, tag.alias()),
             Test::In(values) => bson!({ "$in": [value, literal(values.clone())] }),
             Test::Sorts(comparison, operand) => {
                 bson!({ comparison.operator(): [or_null(value), literal(operand.clone())] })

@@ -4,11 +4,12 @@ use super::{Match, expression, is_plain_key, join};
 use crate::{
     Error, Result,
     bson::{Bson, Document, doc},
+    codec::Tag,
     query::{
         Condition, Step,
         condition::{Comparison, Node, Test},
     },
-    schema::{EnumShape, FieldShape, ListKind, Shape, Tagging},
+    schema::{EnumShape, FieldShape, ListKind, Shape, Tagging, validator},
 };
 
 /// The server refuses filters that nest much deeper.
@@ -196,12 +197,21 @@ impl Place<'_> {
                 let others = (0..shape.variants.len()).filter(|other| *other != index);
                 Match::any(others.map(|other| self.is_variant(shape, other)))
                     .negated()
-                    .and(self.is_some(Shape::Scalar(crate::codec::Tag::STRING)))
+                    .and(self.is_some(Shape::Scalar(Tag::STRING)))
             }
             _ if variant.tagging == Tagging::Untagged => Match::TRUE,
             (Some(tag), _) => Match::one_of(&join(self.key, tag), names()),
             (None, None) => Match::one_of(self.key, names()),
             (None, Some(_)) => Match::any(variant.names.iter().map(|name| Match::exists(&join(self.key, name)))),
+        }
+    }
+
+    /// The variant would take the value, if no earlier one did.
+    fn reads_as(self, shape: &EnumShape, index: usize) -> Option<Match> {
+        let variant = &shape.variants[index];
+        match variant.tagging {
+            Tagging::Untagged => Some(Match::schema_at(self.key, validator::exact(variant.content_shape())?)),
+            _ => Some(self.is_variant(shape, index).and(self.is_document())),
         }
     }
 
@@ -216,7 +226,7 @@ impl Place<'_> {
         // The server would match a value that may be an array by its elements too.
         let not_inside = |test: Match| match shape {
             Shape::List { .. } => test,
-            _ if shape.may_be_array() && key != "_id" => test.and(self.is_array().negated()),
+            _ if shape.may_be_array() && key != "_id" && !self.is_object => test.and(self.is_array().negated()),
             _ => test,
         };
         Some(match (test, shape) {
@@ -228,7 +238,20 @@ impl Place<'_> {
             (Test::Range(comparison, operand), _) => Match::op(key, comparison.operator(), operand.clone()),
             (Test::Remainder { divisor, remainder }, _) => Match::op(key, "$mod", vec![*divisor, *remainder]),
             (Test::Matches(pattern), _) => Match::op(key, "$regex", pattern.for_server()),
-            (Test::Variant(shape, index), _) => self.is_variant(shape, *index),
+            (Test::Type(tag), _) if self.is_object => {
+                if *tag == Tag::DOCUMENT {
+                    Match::TRUE
+                } else {
+                    Match::FALSE
+                }
+            }
+            (Test::Type(Tag::ARRAY), _) => self.is_array(),
+            (Test::Type(tag), _) => not_inside(Match::op(key, "$type", tag.alias())),
+            (Test::Variant(shape, index), _) if shape.variants[*index].tagging == Tagging::Untagged => {
+                Match::any((0..*index).map(|earlier| self.reads_as(shape, earlier)).collect::<Option<Vec<_>>>()?)
+                    .negated()
+            }
+            (Test::Variant(shape, index), _) => not_inside(self.is_variant(shape, *index)),
             (Test::Geo(operator, operand), _) => Match::op(key, operator, operand.clone()),
             (Test::Near { center, meters }, _) => Match::Near { key: key.to_owned(), center: *center, meters: *meters },
             (Test::Length(comparison, len), Shape::List { item, .. }) if !item().may_be_array() => {
@@ -255,7 +278,7 @@ impl Place<'_> {
         Some(match comparison {
             Comparison::Eq => Match::op(self.key, "$size", len as i32),
             // `a.3` would also find the key "3" inside an element.
-            _ if matches!(item.required(), Shape::Map { .. } | Shape::Any) => return None,
+            _ if item.contains(Shape::has_free_keys) => return None,
             Comparison::Gte => at_least(len),
             Comparison::Gt => at_least(len + 1),
             Comparison::Lt => at_least(len).negated().and(self.is_array()),

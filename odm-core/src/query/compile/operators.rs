@@ -126,6 +126,8 @@ impl Operators {
         if let Some(filter) = filter {
             name = format!("e{}", self.array_filters.len());
             chosen = place.condition(filter)?;
+            // An array filter can say no more than an `$elemMatch` can.
+            chosen.clone().for_some_element(list.place.key, item)?;
             let array_filter =
                 Match::at(&name, filter).filter(|filter| *filter != Match::TRUE && *filter != Match::FALSE)?;
             self.array_filters.push(array_filter.render());
@@ -142,7 +144,11 @@ impl Operators {
     }
 
     fn leaf(&mut self, target: Target<'_>, operation: &Operation) -> Option<Match> {
+        // The result must not become a sentinel, which only the change in memory can tell.
+        let has_reserved_number = || target.shape.sentinels().iter().any(|none| Number::of(none).is_some());
         let (operator, operand, guard) = match operation {
+            Operation::Inc(_) | Operation::Mul(_) if has_reserved_number() => return None,
+            Operation::Min(value) | Operation::Max(value) if target.shape.is_none(value) => return None,
             Operation::Set(value) => ("$set", value.clone(), target.loses_nothing()?),
             Operation::Remove => ("$unset", "".into(), Match::TRUE),
             Operation::Inc(by) => ("$inc", by.clone(), target.can_add(by)?),
@@ -202,8 +208,7 @@ impl Target<'_> {
             return Some(Match::TRUE);
         }
         let closed = validator::closed(self.shape).filter(|_| self.path == self.place.key)?;
-        let schema = self.path.rsplit('.').fold(closed, |inner, key| doc! { "properties": { key: inner } });
-        Some(Match::raw(doc! { "$jsonSchema": schema }))
+        Some(Match::schema_at(self.path, closed))
     }
 
     fn between(&self, low: Option<i128>, high: Option<i128>) -> Match {
@@ -227,8 +232,7 @@ impl Target<'_> {
     fn can_add(&self, by: &Bson) -> Option<Match> {
         let (stored, from_zero_fits) = match self.shape.required() {
             Shape::Float { single: false } if self.is_unchecked() => (Match::TRUE, true),
-            // The result must not become a sentinel, which only the change in memory can tell.
-            _ if !self.shape.sentinels().is_empty() => return None,
+
             Shape::Decimal if self.is_unchecked() => (Match::TRUE, true),
             _ => {
                 let ((min, max), by) = (self.integer_range()?, i128::from(Number::of(by)?.whole()?));

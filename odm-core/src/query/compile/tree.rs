@@ -42,6 +42,12 @@ impl Match {
         Match::Raw { fragment, negated: false }
     }
 
+    /// The value at `key`, if there is one, passes a `$jsonSchema`.
+    pub fn schema_at(key: &str, schema: Document) -> Self {
+        let keys = key.rsplit('.').filter(|key| !key.is_empty());
+        Self::raw(doc! { "$jsonSchema": keys.fold(schema, |inner, key| doc! { "properties": { key: inner } }) })
+    }
+
     /// `$in` takes a regular expression for a pattern and refuses documents that look like operators.
     pub fn one_of(key: &str, mut values: Vec<Bson>) -> Self {
         let needs_eq = |value: &mut Bson| match value {

@@ -110,6 +110,11 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
         Ok(encoded.map_err(|error| error.at(&self.path))?)
     }
 
+    /// Whether an operand is a `Some` that no read gives, because its stored form means `None`.
+    fn is_sentinel(&self, value: &Bson) -> bool {
+        *value != Bson::Null && self.path.shape().is_none(value)
+    }
+
     fn filter(&self, build: impl FnOnce(&Path) -> Result<Condition>) -> Filter<M> {
         Filter::new(Condition::or_invalid(build(&self.path)))
     }
@@ -128,7 +133,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
         K: Equatable,
         A: Readable,
     {
-        self.filter(|path| Ok(Condition::equals(path, self.operand(value)?)))
+        self.is_in([value])
     }
 
     /// Not equal to `value`. `None` differs from every `Some`.
@@ -147,7 +152,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
         A: Readable,
     {
         let values: Result<Vec<_>> = values.into_iter().map(|value| self.operand(value)).collect();
-        self.filter(|path| Ok(Condition::one_of(path, values?)))
+        self.filter(|path| Ok(Condition::one_of(path, values?.into_iter().filter(|value| !self.is_sentinel(value)))))
     }
 
     /// Equal to none of `values`.
@@ -182,7 +187,14 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
     where
         A: Readable,
     {
-        self.test(Test::IsStored)
+        match self.path.steps.last() {
+            Some(super::Step::Index { index, .. }) => {
+                Filter::new(Condition::test(&self.path.parent(), Test::Length(Comparison::Gt, *index)))
+            }
+            Some(step) if !step.keys().is_empty() => self.test(Test::IsStored),
+            // The value has no key of its own.
+            _ => self.test(Test::IsSome),
+        }
     }
 
     /// Sets the value. Fields that the type does not declare are kept.
@@ -190,8 +202,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
     where
         A: Writable,
     {
-        let sentinel = |value: &Bson| *value != Bson::Null && self.path.shape().is_none(value);
-        Update::new(self.operand(value).and_then(|value| match sentinel(&value) {
+        Update::new(self.operand(value).and_then(|value| match self.is_sentinel(&value) {
             true => Err(CodecError::invalid("`None`, or a value that `none_as` does not list").at(&self.path).into()),
             false => self.path.refuse_taken_keys(&value).map(|()| Action::set(&self.path, value)),
         }))

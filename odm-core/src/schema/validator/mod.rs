@@ -50,6 +50,13 @@ pub(crate) fn closed(shape: Shape) -> Option<Document> {
     (!renderer.was_cut).then_some(schema)
 }
 
+/// The schema of the values that a type reads, unless it is too deep to spell out or has a custom decoder.
+pub(crate) fn exact(shape: Shape) -> Option<Document> {
+    let mut renderer = Renderer::default();
+    let schema = renderer.value(shape, "");
+    (!renderer.was_cut && !shape.contains(|inner| matches!(inner, Shape::Opaque { .. }))).then_some(schema)
+}
+
 fn branch(model: &LinkedModel, version: u32) -> Document {
     let versions = &model.shape.versions;
     let closed = model.shape.validation.closed && version == versions.current;

@@ -164,6 +164,7 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
             let field = field(&M::fields());
             (field.as_field().path.clone(), field.as_field().read)
         };
+        path.refuse_shared()?;
         let (target, query) = self.scoped()?;
         let values = self.call.read("distinct", distinct(target, query, &path)).await?;
         let decode = |value: &Bson| crate::codec::value::with_raw(value, read)?;

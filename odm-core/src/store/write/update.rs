@@ -15,7 +15,7 @@ use crate::{
         compile::{Match, operators::Operators},
         update::{Action, Operation},
     },
-    schema::{constraint, version::overlaps},
+    schema::{constraint, order, version::overlaps},
     store::{read::Query, rule::Need, target::Target, wire::collation_document},
 };
 
@@ -81,8 +81,11 @@ impl Target<'_> {
             std::borrow::Cow::Owned([&request.actions[..], &stamps].concat())
         };
         let need = plan.update_need(stamped.iter().map(|action| action.path.declared_prefix()));
-        let operators =
-            (need == Need::Nothing && !request.actions.is_empty()).then(|| Operators::of(&stamped)).flatten();
+        // A collation is for the filter and the sort, and the server would apply it to the operators too.
+        let is_collated = self.options.collation.is_some() && request.actions.iter().any(Action::compares);
+        let operators = (need == Need::Nothing && !request.actions.is_empty() && !is_collated)
+            .then(|| Operators::of(&stamped))
+            .flatten();
         let read = |(path, value): &(Path, Bson)| {
             let parent = Condition::test(&path.parent(), crate::query::condition::Test::IsSome);
             Match::of(&Condition::equals(path, value.clone()).and(parent)).ok()
@@ -128,7 +131,7 @@ impl Target<'_> {
     pub async fn update_first(self, request: UpdateRequest, image: Image) -> Result<(Outcome, Option<Vec<u8>>)> {
         let (need, statement) = self.prepare_update(&request).await?;
         if let Some(statement) = statement {
-            match self.within_timeout(self.update_in_place(statement, image)).await {
+            match self.within_timeout(self.update_in_place(statement, &request.actions, image)).await {
                 Ok(Some(done)) => return Ok(done),
                 Err(error)
                     if self.in_transaction()
@@ -151,7 +154,12 @@ impl Target<'_> {
     }
 
     /// `None` if nothing matched and a guard may be the reason.
-    async fn update_in_place(self, statement: Statement, image: Image) -> Result<Option<(Outcome, Option<Vec<u8>>)>> {
+    async fn update_in_place(
+        self,
+        statement: Statement,
+        actions: &[Action],
+        image: Image,
+    ) -> Result<Option<(Outcome, Option<Vec<u8>>)>> {
         let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } =
             statement;
         let key = self.model.shape.versions.key;
@@ -169,9 +177,23 @@ impl Target<'_> {
         } else {
             let returned = if image == Image::New { ReturnDocument::After } else { ReturnDocument::Before };
             let document = self.update_and_get(filter, update, array_filters, sort, returned).await?;
-            (document.is_some().into(), document.is_some().into(), document.filter(|_| image != Image::Neither))
+            let modified = match &document {
+                Some(before) if image == Image::Neither => self.would_change(before, actions),
+                found => found.is_some(),
+            };
+            (document.is_some().into(), modified.into(), document.filter(|_| image != Image::Neither))
         };
         Ok((matched > 0 || !is_guarded).then(|| (Outcome { matched, modified, ..Outcome::default() }, document)))
+    }
+
+    /// `findAndModify` does not say whether it changed the document.
+    fn would_change(self, stored: &[u8], actions: &[Action]) -> bool {
+        let differs = || -> Result<bool> {
+            let before = Raw::document(&self.model.shape.current_form(stored)?).to_bson()?;
+            let mut after = before.clone();
+            apply(actions, &mut after).map(|()| !order::same(&before, &after))
+        };
+        !self.stamps().is_empty() || differs().unwrap_or(true)
     }
 
     pub async fn update_all(self, request: UpdateRequest) -> Result<Outcome> {
@@ -193,7 +215,8 @@ impl Target<'_> {
                 }
             }
             let apart = self.ids(unusual, None, MAX_SET_APART + 1).await?;
-            if apart.len() <= MAX_SET_APART {
+            // Under a collation, leaving out an id would leave out its neighbours too.
+            if apart.is_empty() || apart.len() <= MAX_SET_APART && self.options.collation.is_none() {
                 let others = filter.and(Match::one_of("_id", apart.clone()).negated());
                 let mut outcome = in_batches(self, apart, &job).await?;
                 let earlier = if self.in_transaction() { 0 } else { outcome.matched };

@@ -57,7 +57,8 @@ impl<Out, T, Foreign: Model, G, O, A> Field<Out, T, List<Foreign, G>, O, A> {
         On: FieldRef<Model = Foreign, Value = F::Value, Access: Readable>,
     {
         let on = on(&Foreign::fields()).as_field().path.clone();
-        let key = stage::key(&on).and(stage::key(&key.as_field().path));
+        let key = &key.as_field().path;
+        let key = stage::same_form(key, &on).and(stage::key(&on)).and(stage::key(key));
         self.assignment(Operation::Lookup(Foreign::model(), on), key)
     }
 }

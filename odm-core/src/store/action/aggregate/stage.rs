@@ -6,12 +6,13 @@ use super::guard;
 use crate::{
     Error, Result,
     bson::{Bson, Document, bson, doc},
+    codec::MAX_DEPTH,
     query::{
         Condition, Path, Step,
         compile::{expression, is_plain_key},
     },
-    schema::{Shape, Spelling, model::ModelShape, version::overlaps},
-    store::{read::Query, target::Target},
+    schema::{Shape, model::ModelShape, version::overlaps},
+    store::{options::Options, read::Query, target::Target},
 };
 
 #[derive(Clone)]
@@ -50,20 +51,27 @@ fn in_slots(inputs: Vec<Bson>) -> Bson {
 
 /// [`read`], for a value that moves to `output` as it is stored.
 pub(super) fn moved(input: &Path, output: &Path) -> Result<Bson> {
-    same_form(input, output).map(|()| read(input))
+    input.refuse_shared().and(same_form(input, output)).map(|()| read(input))
 }
 
 pub(super) fn same_form(input: &Path, output: &Path) -> Result<()> {
-    fn spelling(shape: Shape) -> Option<Spelling> {
-        match shape.required() {
-            Shape::Spelled(spelling) => Some(spelling),
-            Shape::List { item, .. } if let Shape::Spelled(spelling) = item().required() => Some(spelling),
+    // Looks inside lists, since `unwind` and `list_of` move between one and its elements.
+    let form = |path: &Path| {
+        let shapes = std::iter::successors(Some(path.shape().required()), |shape| match shape {
+            Shape::List { item, .. } => Some(item().required()),
             _ => None,
+        });
+        match shapes.take(MAX_DEPTH as usize).last() {
+            Some(Shape::Spelled(spelling)) => (Some(spelling), None, false),
+            Some(Shape::Scalar(tag)) => (None, Some(tag), false),
+            other => (None, None, matches!(other, Some(Shape::Opaque { .. }))),
         }
-    }
-    match spelling(input.shape()) == spelling(output.shape()) {
+    };
+    match form(input) == form(output) {
         true => Ok(()),
-        false => Err(Error::Usage(format!("`{output}` is filled from `{input}`; give it the same `#[odm(..)]` form"))),
+        false => Err(Error::Usage(format!(
+            "`{output}` and `{input}` are stored differently; give them the same `#[odm(..)]` form"
+        ))),
     }
 }
 
@@ -146,7 +154,9 @@ fn render(target: Target<'_>, stages: Vec<Stage>) -> BoxFuture<'_, Result<Vec<Do
                 Stage::Inputs(inputs) => doc! { "$replaceWith": in_slots(inputs) },
                 Stage::Lookup { at, model, on } => {
                     let foreign = Target::plain(target.odm, target.odm.engine().model(model)?.index);
-                    lookup(Target { is_callers_read: true, ..foreign }, at, &on).await?
+                    // The pipeline's collation also applies to the joined collection's tenant.
+                    let options = Options { collation: target.options.collation.clone(), ..Options::default() };
+                    lookup(Target { is_callers_read: true, options: &options, ..foreign }, at, &on).await?
                 }
                 Stage::Facet(branches) => {
                     let mut facets = Document::new();
