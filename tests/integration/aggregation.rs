@@ -160,3 +160,25 @@ async fn a_pipeline_that_cannot_be_right_is_refused(db: Odm) {
     assert!(matches!(twice.await, Err(Error::Usage(_))));
     assert!(matches!(rows.group::<Total>(|_, t| vec![t.count().count_rows()]).await, Err(Error::Decode { .. })));
 }
+
+#[derive(Debug, Clone, Model)]
+#[odm(collection = "readings")]
+struct Reading {
+    id: i32,
+    value: i64,
+    #[odm(as_object_id)]
+    sensor: Option<String>,
+}
+
+#[odm_core::test]
+async fn a_value_that_would_be_wrong_stops_the_pipeline(database: mongodb::Database) {
+    let db = Odm::new(database, schema![Reading]).await.unwrap();
+    db.insert_many([1, 2].map(|id| Reading { id, value: i64::MAX, sensor: None })).await.unwrap();
+    let rows = || db.find::<Reading>().aggregate();
+    let sum = || rows().group::<Total>(|r, t| vec![t.count().count_rows(), t.sum().sum_of(r.value())]);
+    assert!(matches!(sum().filter(|t| t.sum().lt(0)).await, Err(Error::Overflow { path }) if path == "sum"));
+    assert!(matches!(rows().group::<Total>(|r, t| vec![t.city().group_by(r.sensor())]).await, Err(Error::Usage(_))));
+
+    db.collection::<Reading>().update_one(doc! { "_id": 2 }, doc! { "$set": { "_schema_v": 7 } }).await.unwrap();
+    assert!(matches!(sum().await, Err(Error::UnknownVersion { id, found: 7, .. }) if id == "2"));
+}

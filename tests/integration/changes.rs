@@ -63,9 +63,10 @@ async fn old_documents_are_upgraded_and_a_bad_one_is_one_error(db: Odm) {
 async fn a_tenant_sees_only_its_own_events(db: Odm) {
     let (ours, theirs) = (db.tenant("a"), db.tenant("b"));
     assert!(matches!(db.watch::<Note>().await, Err(Error::Usage(_))));
+    let no_images = doc! { "collMod": "notes", "changeStreamPreAndPostImages": { "enabled": false } };
+    db.database().run_command(no_images).await.unwrap();
     assert!(matches!(ours.watch::<Note>().await, Err(Error::Usage(_))));
-    let images = doc! { "collMod": "notes", "changeStreamPreAndPostImages": { "enabled": true } };
-    db.database().run_command(images).await.unwrap();
+    db.sync().await.unwrap();
     let mut changes = ours.watch::<Note>().await.unwrap();
 
     let mut id = Id::generate();

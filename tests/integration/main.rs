@@ -3,10 +3,12 @@
 mod aggregation;
 mod api;
 mod buckets;
+mod calls;
 mod changes;
 mod codec;
 mod compile_fail;
 mod evolution;
+mod existing_data;
 mod forms;
 mod ids;
 mod local;

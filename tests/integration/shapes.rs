@@ -156,6 +156,7 @@ fn round_trip<M: Model + Random + Debug + PartialEq>() {
         assert_eq!(from_bytes::<M>(&bytes).unwrap(), value);
         assert_eq!(from_bson::<M>(&shuffled(&mut rng, from_bytes(&bytes).unwrap())).unwrap(), value);
         assert!(from_bytes::<M>(&bytes[..rng.usize(..bytes.len())]).is_err());
+        assert!(from_bytes::<M>(&[&bytes[..], &[0]].concat()).is_err());
         // Whatever damaged bytes read as can be written again.
         let at = rng.usize(..bytes.len());
         bytes[at] = rng.u8(..);

@@ -113,7 +113,9 @@ pub fn to_bytes<T: Stored>(value: &T) -> Result<Vec<u8>, CodecError> {
 
 /// Decodes a document as it is. [`decode`](crate::schema::decode) also upgrades old versions.
 pub fn from_bytes<T: Stored>(bytes: &[u8]) -> Result<T, CodecError> {
-    Raw::document(bytes).read::<Plain, T>()
+    let mut input = Reader::new(bytes, 0);
+    let value = T::read(Tag::DOCUMENT, &mut input)?;
+    if input.rest().is_empty() { Ok(value) } else { Err(Problem::Malformed.into()) }
 }
 
 /// The stored form of a value.
