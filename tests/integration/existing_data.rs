@@ -6,7 +6,7 @@ use mongodb::bson::{Bson, Document, bson, doc};
 use odm_core::{Error, prelude::*};
 
 use crate::{
-    random::{Size, Untagged},
+    random::{Internal, Part, Size, Untagged},
     support::*,
     types::oid,
 };
@@ -98,6 +98,7 @@ struct Thing {
     rank: Option<i32>,
     #[odm(default)]
     values: Vec<Untagged>,
+    state: Option<Internal>,
     #[odm(flatten)]
     rest: BTreeMap<String, Bson>,
 }
@@ -119,6 +120,17 @@ async fn pages_and_large_writes_visit_ids_of_every_type(db: Odm) {
     // Two changes to one field are made in memory.
     db.update_many::<Thing>().all().set(|t| t.rank().inc(1) & t.rank().mul(2)).await.unwrap();
     assert_eq!(db.collection::<Thing>().count_documents(doc! { "rank": 2 }).await.unwrap(), 10);
+}
+
+#[odm_core::test(schema = schema![Thing])]
+async fn a_new_variant_does_not_read_what_the_old_one_left(db: Odm) {
+    let thing = doc! { "_id": 1, "state": { "kind": "newer", "note": "theirs", "other": 1 } };
+    db.collection::<Thing>().insert_one(thing).await.unwrap();
+    db.update_one::<Thing>().set(|t| t.state().set(Internal::Newtype(Part { size: 1, note: None }))).await.unwrap();
+    assert_eq!(
+        stored::<Thing>(&db).await[0]["state"],
+        bson!({ "kind": "newtype", "note": null, "other": 1, "size": 1 })
+    );
 }
 
 #[odm_core::test(schema = schema![Thing])]

@@ -174,7 +174,7 @@ async fn a_flattened_map_holds_the_undeclared_keys(db: Odm) {
 
 table!(flattened_enums, FlatEnums {
     tagged: Flat<Tagged> = flat(Tagged::Line { len: 2 }) => [{ "a": 1, "kind": "Line", "LEN": 2 }], flat(Tagged::Dot) => { "a": 1, "kind": "Dot" }, not [{ "a": 1 }, { "a": 1, "kind": "Line" }];
-    keyed: Flat<Keyed> = flat(Keyed::Left(2)) => [{ "a": 1, "Left": 2 }, { "Left": 2, "a": 1 }], flat(Keyed::Right(2)) => { "a": 1, "Right": 2 }, not [{ "a": 1 }, { "a": 1, "Left": "x" }];
+    keyed: Flat<Keyed> = flat(Keyed::Left(2)) => [{ "a": 1, "Left": 2 }, { "Left": 2, "a": 1 }], flat(Keyed::Right(2)) => { "a": 1, "Right": 2 }, not [{ "a": 1 }, { "a": 1, "Left": "x" }, { "a": 1, "Left": 2, "Right": 2 }];
 });
 
 table!(a_flattened_option, FlatOption {

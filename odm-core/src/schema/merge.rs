@@ -28,7 +28,9 @@ impl Shape {
         let mut gone = Vec::new();
         for member in &new_members {
             let old = dropped.remove(member.key).and_then(|old| old.read(stored));
-            let unchanged = member.shape.reads_same(old.as_deref(), member.read(new).as_deref());
+            // A key that the old variant did not declare may be one that the new variant reads.
+            let is_new = |value: Option<&Bson>| member.shape.reads_same(value, member.read(new).as_deref());
+            let unchanged = is_new(old.as_deref()) && (old.is_some() || is_new(member.read(stored).as_deref()));
             if unchanged && (member.field.is_some() || old.is_some()) {
                 continue;
             }

@@ -83,6 +83,13 @@ impl Renderer {
                     }
                     object.allowed.extend(part.keys().cloned());
                     part.closed = false;
+                    if variant.tagging == Tagging::External {
+                        let others = shape
+                            .variants
+                            .iter()
+                            .filter(|other| other.tagging == Tagging::External && other.names != variant.names);
+                        part.all_of.push(none_of(others.flat_map(|other| other.names.iter().copied())));
+                    }
                     options.push(part.finish(false));
                 }
                 object.all_of.push(any_of(options));
