@@ -1,15 +1,20 @@
 //! Finding and mending derived data that another program made untrue.
 
-use std::{fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use crate::{
-    Odm, Result,
+    Error, Odm, Result,
     bson::Bson,
     error::show_id,
     query::compile::Match,
+    schema::order::Key,
     store::{
         target::Target,
-        write::{Fault, Job, Outcome, for_all_matching, in_batches},
+        write::{Fault, Job, Outcome, in_batches},
     },
 };
 
@@ -38,10 +43,12 @@ pub struct Finding {
     pub collection: String,
     /// The document's stored id.
     pub id: Bson,
-    /// The field's stored path.
+    /// The field's stored path. It is empty if the whole document failed.
     pub path: String,
     /// What is wrong.
     pub kind: FindingKind,
+    /// The error, if the kind is [`FindingKind::Failed`].
+    pub cause: Option<String>,
     /// Whether `repair` has mended it.
     pub mended: bool,
 }
@@ -54,6 +61,8 @@ pub enum FindingKind {
     Dangling,
     /// A copy, total, subset, computed value or mirror differs from its source.
     Stale,
+    /// The document could not be checked or mended, as when its total overflows or a `restrict` blocks its cascade.
+    Failed,
 }
 
 impl Report {
@@ -62,32 +71,17 @@ impl Report {
         self.remaining == 0
     }
 
-    fn add(&mut self, odm: &Odm, faults: Vec<Fault>, is_repair: bool) {
-        for Fault { model, id, path, dangling, mended } in faults {
-            let (mended, kind) =
-                (mended && is_repair, if dangling { FindingKind::Dangling } else { FindingKind::Stale });
-            (self.faults, self.remaining) = (self.faults + 1, self.remaining + u64::from(!mended));
-            if self.findings.len() < MAX_LISTED {
-                self.findings.push(Finding {
-                    collection: odm.engine().models[model].collection.clone(),
-                    id,
-                    path,
-                    kind,
-                    mended,
-                });
-            }
-        }
-    }
-
-    fn extend(&mut self, other: Report) {
-        (self.checked, self.faults, self.remaining) =
-            (self.checked + other.checked, self.faults + other.faults, self.remaining + other.remaining);
-        self.findings.extend(other.findings.into_iter().take(MAX_LISTED - self.findings.len()));
+    fn add(&mut self, finding: Finding) {
+        (self.faults, self.remaining) = (self.faults + 1, self.remaining + u64::from(!finding.mended));
+        self.findings.extend((self.findings.len() < MAX_LISTED).then_some(finding));
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(cause) = &self.cause {
+            return write!(f, "document {} of `{}` failed: {cause}", show_id(Some(&self.id)), self.collection);
+        }
         let what = if self.kind == FindingKind::Dangling { "refers to nothing" } else { "differs from its source" };
         let mended = if self.mended { " (mended)" } else { "" };
         write!(f, "`{}` of document {} of `{}` {what}{mended}", self.path, show_id(Some(&self.id)), self.collection)
@@ -98,57 +92,102 @@ impl Odm {
     /// Recomputes all derived data, of every tenant, and reports what differs. It changes no value.
     pub async fn verify(&self) -> Result<Report> {
         self.refuse_in_transaction("verify")?;
-        let (odm, mut report) = (self.all_tenants(), Report::default());
-        for model in self.models_with_rules() {
-            let job = Job::Rebuild { rules: None, dangling: false, dry_run: true };
-            let mut collect = |outcome: &mut Outcome| report.add(&odm, std::mem::take(&mut outcome.faults), false);
-            let checked = for_all_matching(Target::plain(&odm, model), &Match::TRUE, &job, &mut collect).await?.matched;
-            report.checked += checked;
-        }
-        Ok(report)
+        self.walk_models(Aim::Verify).await
     }
 
     /// Finishes pending tasks, and mends what [`verify`](Self::verify) would report. Writers may carry on meanwhile.
     ///
     /// A dangling reference gets its `on_delete` rule, so `cascade` deletes the orphan. With `restrict` it is only reported.
     pub async fn repair(&self) -> Result<Report> {
-        self.finish_tasks().await?;
-        let mut report = Report::default();
-        for model in self.models_with_rules() {
-            report.extend(self.rebuild_model(model, None, true).await?);
+        // What keeps a task from ending is found again below, on the document that it concerns.
+        self.finish_tasks().await.or_else(|error| if concerns_a_document(&error) { Ok(()) } else { Err(error) })?;
+        self.walk_models(Aim::Repair).await
+    }
+
+    /// Builds what newly declared rules derive, and fails if any document cannot be built.
+    pub(super) async fn backfill(&self, model: usize, rules: Arc<[usize]>) -> Result<()> {
+        let (odm, aim) = (self.all_tenants(), Aim::Backfill(rules));
+        Walk { target: Target::plain(&odm, model), aim: &aim, report: &mut Report::default() }.run().await
+    }
+
+    async fn walk_models(&self, aim: Aim) -> Result<Report> {
+        let (odm, mut report) = (self.all_tenants(), Report::default());
+        let owners: BTreeSet<_> = self.engine().rules.iter().filter_map(|rule| Some(rule.derives()?.0)).collect();
+        for model in owners {
+            Walk { target: Target::plain(&odm, model), aim: &aim, report: &mut report }.run().await?;
         }
         Ok(report)
     }
+}
 
-    fn models_with_rules(&self) -> Vec<usize> {
-        let owners: Vec<_> = self.engine().rules.iter().filter_map(|rule| Some(rule.derives()?.0)).collect();
-        let has_buckets =
-            |model: usize| self.engine().models[model].shape.bucket.as_ref().is_some_and(|bucket| !bucket.native);
-        (0..self.engine().models.len()).filter(|model| owners.contains(model) || has_buckets(*model)).collect()
-    }
+#[derive(PartialEq)]
+enum Aim {
+    Verify,
+    Repair,
+    Backfill(Arc<[usize]>),
+}
 
+/// One pass over one model.
+struct Walk<'a> {
+    target: Target<'a>,
+    aim: &'a Aim,
+    report: &'a mut Report,
+}
+
+impl Walk<'_> {
     /// Looks without writing, and rebuilds under touch only the documents that looked wrong.
-    pub(super) async fn rebuild_model(
-        &self,
-        model: usize,
-        rules: Option<Arc<[usize]>>,
-        dangling: bool,
-    ) -> Result<Report> {
+    async fn run(mut self) -> Result<()> {
         const STRETCH: usize = 10_000;
-        let (odm, mut report, mut after) = (self.all_tenants(), Report::default(), Bson::MinKey);
-        let target = Target::plain(&odm, model);
-        let job = |dry_run| Job::Rebuild { rules: rules.clone(), dangling, dry_run };
+        let mut after = Bson::MinKey;
         loop {
-            let ids = target.ids(Match::TRUE, Some(&after), STRETCH).await?;
-            let Some(last) = ids.last().cloned() else { return Ok(report) };
-            let looked = in_batches(target, ids, &job(true)).await?;
-            let (faulty, unmendable): (Vec<_>, Vec<_>) = looked.faults.into_iter().partition(|fault| fault.mended);
-            let faulty: std::collections::BTreeMap<_, _> =
-                faulty.into_iter().map(|fault| (crate::schema::order::Key::of(&fault.id), fault.id)).collect();
-            let mut mended = in_batches(target, faulty.into_values().collect(), &job(false)).await?.faults;
-            mended.retain(|fault| fault.mended);
-            report.add(&odm, [mended, unmendable].concat(), true);
-            (report.checked, after) = (report.checked + looked.matched, last);
+            let ids = self.target.ids(Match::TRUE, Some(&after), STRETCH).await?;
+            let Some(last) = ids.last().cloned() else { return Ok(()) };
+            let looked = self.rebuild(&ids, true).await?;
+            let (faulty, left): (Vec<_>, Vec<_>) =
+                looked.faults.into_iter().partition(|fault| fault.mended && *self.aim != Aim::Verify);
+            let faulty: BTreeMap<_, _> = faulty.into_iter().map(|fault| (Key::of(&fault.id), fault.id)).collect();
+            let mended = self.rebuild(&faulty.into_values().collect::<Vec<_>>(), false).await?.faults;
+            mended.into_iter().filter(|fault| fault.mended).for_each(|fault| self.note(fault, true));
+            left.into_iter().for_each(|fault| self.note(fault, false));
+            (self.report.checked, after) = (self.report.checked + looked.matched, last);
         }
     }
+
+    /// A document that fails is reported, and holds up no other.
+    async fn rebuild(&mut self, ids: &[Bson], dry_run: bool) -> Result<Outcome> {
+        const BATCH: usize = 500;
+        let rules = if let Aim::Backfill(rules) = self.aim { Some(rules.clone()) } else { None };
+        let (goes_on, job) = (rules.is_none(), Job::Rebuild { rules, dangling: *self.aim == Aim::Repair, dry_run });
+        let (mut total, mut batches): (_, Vec<_>) = (Outcome::default(), ids.chunks(BATCH).rev().collect());
+        while let Some(batch) = batches.pop() {
+            match (in_batches(self.target, batch.to_vec(), &job).await.map_err(Error::without_progress), batch) {
+                (Ok(outcome), _) => total.add(outcome),
+                (Err(error), _) if !goes_on || !concerns_a_document(&error) => return Err(error),
+                (Err(error), [id]) => {
+                    let (collection, kind) = (self.target.model.collection.clone(), FindingKind::Failed);
+                    let (id, cause) = (id.clone(), Some(error.to_string()));
+                    self.report.add(Finding { collection, id, path: String::new(), kind, cause, mended: false });
+                    total.matched += 1;
+                }
+                (Err(_), _) => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
+            }
+        }
+        Ok(total)
+    }
+
+    fn note(&mut self, Fault { model, id, path, dangling, .. }: Fault, mended: bool) {
+        // A mend can lead a rule to look at documents of other models.
+        let collection = self.target.odm.engine().models[model].collection.clone();
+        let kind = if dangling { FindingKind::Dangling } else { FindingKind::Stale };
+        self.report.add(Finding { collection, id, path, kind, cause: None, mended });
+    }
+}
+
+/// Whether the error lies in the data, and not in the server, the connection or the call.
+fn concerns_a_document(error: &Error) -> bool {
+    use Error::*;
+    !matches!(
+        error,
+        Driver(_) | Connection(_) | OutcomeUnknown(_) | Timeout | UpkeepPending(_) | Usage(_) | NeedsMigration { .. }
+    )
 }

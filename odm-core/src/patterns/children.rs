@@ -1,6 +1,9 @@
 //! What totals and subsets share: a parent's field that summarises the children that refer to it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use futures_util::future::BoxFuture;
 
@@ -147,7 +150,12 @@ impl<S: Summary> Summarised<S> {
     /// What each parent lost and gained, from the server's images.
     fn shifts(&self, deltas: &[Delta]) -> BTreeMap<Key, (Link, Shift)> {
         let mut shifts: BTreeMap<Key, (Link, Shift)> = BTreeMap::new();
-        for delta in deltas.iter().filter(|delta| self.watched.iter().any(|path| delta.changes(path))) {
+        // `when` can ask whether a key is stored, which no value shows.
+        let counts = |image: &Option<Arc<Bson>>| image.as_deref().is_some_and(|image| self.family.counts.holds(image));
+        let matters = |delta: &&Delta| {
+            self.watched.iter().any(|path| delta.changes(path)) || counts(&delta.before) != counts(&delta.after)
+        };
+        for delta in deltas.iter().filter(matters) {
             let given = |image: Option<&Bson>| {
                 image
                     .filter(|image| self.family.counts.holds(image))
@@ -221,6 +229,9 @@ impl<S: Summary> Rule for Summarised<S> {
             let shifts = if model == self.declared.by.child { self.shifts(deltas) } else { BTreeMap::new() };
             let links: Vec<_> = shifts.values().map(|(link, _)| link.clone()).collect();
             let (parents, mut unsure) = (work.resolve(&self.family.parents, &links, true).await?, Vec::new());
+            let missing: Vec<_> =
+                links.iter().filter(|link| self.may_inherit() && !parents.contains_key(&link.identity())).collect();
+            work.claim(&self.family.parents, missing).await?;
             for (parent, shift) in shifts.iter().filter_map(|(key, (_, shift))| Some((*parents.get(key)?, shift))) {
                 if !self.summary.adjust(work, parent, shift)? {
                     unsure.push(parent);

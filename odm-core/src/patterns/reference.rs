@@ -32,6 +32,8 @@ pub(super) struct Reference {
     pub targets: Links,
     /// False if a cascade could meet a `restrict`, which must be able to undo the whole delete.
     can_defer_delete: bool,
+    /// Whether a target that takes up a key must deal with children that were kept from before.
+    can_inherit: bool,
     deleted_at: (Option<Path>, Option<Path>),
 }
 
@@ -41,6 +43,17 @@ pub(super) fn sides(relation: &Relation, linked: &Linked) -> (Links, Links) {
     let (of_child, of_target) = tenant(relation.child).zip(tenant(relation.target)).unzip();
     let children = Links { model: relation.child, keys: relation.ids.clone(), tenant: of_child };
     (children, Links { model: relation.target, keys: relation.key.clone(), tenant: of_target })
+}
+
+fn is_summarised(relation: &Relation, linked: &Linked) -> bool {
+    linked.derivations.iter().any(|derivation| {
+        let by = match derivation {
+            Derivation::Total(total) => &total.children.by,
+            Derivation::Subset(subset) => &subset.children.by,
+            _ => return false,
+        };
+        by.child == relation.child && by.field.dotted() == relation.field.dotted()
+    })
 }
 
 fn cascade_meets_restrict(from: usize, linked: &Linked) -> bool {
@@ -76,6 +89,8 @@ impl Reference {
                 OnDelete::Cascade => !cascade_meets_restrict(relation.child, linked),
                 other => other == OnDelete::Unset,
             },
+            can_inherit: relation.on_delete == OnDelete::Keep
+                && (relation.follows() || is_summarised(&relation, linked)),
             deleted_at: (deleted_at(relation.child), deleted_at(relation.target)),
             relation,
             children,
@@ -92,7 +107,7 @@ impl Reference {
     async fn prepare_children(&self, work: &mut Work, batch: &[EntryId]) -> Result<()> {
         let engine = work.engine.clone();
         let (child, target) = (&engine.models[self.relation.child], &engine.models[self.relation.target]);
-        let (mut needed, mut holders) = (Vec::new(), Vec::new());
+        let (mut needed, mut holders, mut restored) = (Vec::new(), Vec::new(), Vec::new());
         for entry in batch {
             let delta = work.delta(*entry);
             let Some(after) = &delta.after else { continue };
@@ -110,6 +125,7 @@ impl Reference {
             let may_dangle = work.origin(*entry) == Origin::Import && self.relation.on_delete == OnDelete::Keep;
             needed.extend(new.chain(fresh.iter().filter_map(|holder| holder.source())).map(|link| (link, may_dangle)));
             holders.push((*entry, fresh));
+            restored.extend(rechecks.then_some(*entry));
         }
         let links: Vec<_> = needed.iter().map(|(link, _)| link.clone()).collect();
         let found = work.resolve(&self.targets, &links, self.relies_on_target()).await?;
@@ -132,7 +148,12 @@ impl Reference {
                 return Err(Error::MissingReference { collection, path, target: target.collection.clone() });
             }
         }
-        holders.into_iter().try_for_each(|(entry, holders)| self.fill_copies(work, entry, holders, &found))
+        let dangling: Vec<_> =
+            links.iter().filter(|link| self.can_inherit && !found.contains_key(&link.identity())).collect();
+        work.claim(&self.targets, dangling).await?;
+        holders.into_iter().try_for_each(|(entry, holders)| self.fill_copies(work, entry, holders, &found))?;
+        // While a child was deleted, its target may have been purged and made anew.
+        self.mend(work, &restored, Rebuild::default()).await
     }
 
     fn own_paths(&self) -> impl Iterator<Item = Path> {
@@ -141,12 +162,24 @@ impl Reference {
             .chain(self.relation.copies.iter().map(|copy| self.relation.copy_path(copy)))
     }
 
-    async fn refuse_reused_keys(&self, work: &Work, batch: &[EntryId]) -> Result<()> {
-        let inserted =
-            batch.iter().filter(|entry| work.before(**entry).is_none()).filter_map(|entry| work.after(*entry));
-        let links: Vec<_> = inserted.flat_map(|image| self.targets.of(image)).collect();
+    /// The keys that these targets take up: by an insert, a change of the key, or a restore.
+    fn new_keys(&self, work: &Work, batch: &[EntryId]) -> Vec<Link> {
+        let target = &work.engine.models[self.relation.target];
+        let is_new = |delta: &Delta| {
+            let restores = delta
+                .before
+                .as_ref()
+                .zip(delta.after.as_ref())
+                .is_some_and(|(before, after)| target.is_deleted(before) && !target.is_deleted(after));
+            restores || delta.changes(&self.relation.key)
+        };
+        let images = batch.iter().map(|entry| work.delta(*entry)).filter(is_new).filter_map(|delta| delta.after);
+        images.flat_map(|image| self.targets.of(&image)).collect()
+    }
+
+    async fn refuse_reused_keys(&self, work: &Work, links: &[Link]) -> Result<()> {
         if !links.is_empty()
-            && let Some(link) = work.pending_delete(self.relation.target, self.name(), &links).await?
+            && let Some(link) = work.pending_delete(self.relation.target, self.name(), links).await?
         {
             return Err(Error::DeletePending {
                 collection: work.engine.models[self.relation.target].collection.clone(),
@@ -305,9 +338,11 @@ impl Reference {
         }
         let engine = work.engine.clone();
         let (child, target) = (&engine.models[self.relation.child], &engine.models[self.relation.target]);
+        // A soft-deleted child blocks no delete, but a changed key would leave it to the wrong rule.
+        let blocks = if restricts { child.is_live() } else { Condition::ALWAYS };
         let query = Query {
             limit: Some(1),
-            ..Query::new(self.children.having(released.values().map(|(link, _)| link)).and(child.is_live()))
+            ..Query::new(self.children.having(released.values().map(|(link, _)| link)).and(blocks))
         };
         let Some(orphan) = work.load(child.index, &query, 1).await?.pop() else { return Ok(()) };
         let parent = work
@@ -358,7 +393,10 @@ impl Rule for Reference {
     fn prepare<'a>(&'a self, work: &'a mut Work, model: usize, batch: &'a [EntryId]) -> Done<'a> {
         Box::pin(async move {
             if model == self.relation.target && self.can_defer_delete {
-                self.refuse_reused_keys(work, batch).await?;
+                self.refuse_reused_keys(work, &self.new_keys(work, batch)).await?;
+            }
+            if model == self.relation.target && self.can_inherit {
+                work.claim(&self.targets, &self.new_keys(work, batch)).await?;
             }
             if model == self.relation.child { self.prepare_children(work, batch).await } else { Ok(()) }
         })

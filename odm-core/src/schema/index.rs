@@ -181,15 +181,8 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
             Derivation::Function(_) => continue,
             Derivation::Relation(relation) => {
                 let target = &mut models[relation.target];
-                let key = relation.key.dotted();
-                if key != "_id" && !target.indexes.iter().any(|index| index.keys.contains_key(&key)) {
-                    let tenant = target.role(Role::Tenant).map(|tenant| (tenant, false));
-                    let scoped: Vec<_> = tenant.into_iter().chain([(&relation.key, false)]).collect();
-                    let mut options = doc! { "unique": true };
-                    if may_be_unstored(target, &relation.key) {
-                        options.insert("partialFilterExpression", has_value(&relation.key).render());
-                    }
-                    target.indexes.push(Index::new(keys(&scoped), options));
+                if relation.key.dotted() != "_id" {
+                    make_unique(target, &relation.key);
                 }
                 if relation.on_delete != OnDelete::Keep || relation.follows() {
                     forbid_expiry(target, "documents that others refer to")?;
@@ -233,6 +226,29 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
     }
     models.iter_mut().for_each(add_own);
     Ok(())
+}
+
+/// A key that references name must not name two documents. An index that merely contains it does not see to that.
+fn make_unique(model: &mut LinkedModel, key: &Path) {
+    let keys: Document =
+        model.role(Role::Tenant).into_iter().chain([key]).map(|path| (path.dotted(), 1.into())).collect();
+    let mut options = doc! { "unique": true };
+    if may_be_unstored(model, key) {
+        options.insert("partialFilterExpression", has_value(key).render());
+    }
+    let suffices = |index: &Index| {
+        let partial = index.options.get("partialFilterExpression");
+        index.options.contains_key("unique")
+            && index.keys.keys().all(|own| keys.contains_key(own))
+            && partial.is_none_or(|partial| options.get("partialFilterExpression") == Some(partial))
+    };
+    if !model.indexes.iter().any(suffices) {
+        let mut index = Index::new(keys, options);
+        if model.indexes.iter().any(|other| other.name == index.name) {
+            index.name.push_str("_unique");
+        }
+        model.indexes.push(index);
+    }
 }
 
 fn add_own(model: &mut LinkedModel) {

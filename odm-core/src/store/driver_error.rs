@@ -13,6 +13,9 @@ use crate::{
 };
 
 pub(crate) const DUPLICATE_KEY: i32 = 11000;
+/// The codes of a failover, a shutdown or a broken link inside the cluster. They can also answer the driver's retry of a
+/// write whose first try was applied.
+const CUT_OFF: [i32; 13] = [6, 7, 89, 91, 133, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
 
 /// A failure of the driver or the server. It prints the cause without any value.
 #[derive(Clone)]
@@ -134,7 +137,13 @@ impl Refusal {
         };
         let on = model.map(|model| format!(" on `{}`", model.collection)).unwrap_or_default();
         let name = if self.name.is_empty() { "an error" } else { &self.name };
-        Error::Driver(DriverError {
+        let variant = match (CUT_OFF.contains(&self.code), &original) {
+            (false, _) => Error::Driver,
+            (true, Some(_)) => Error::Connection,
+            // Only a write reports errors statement by statement.
+            (true, None) => Error::OutcomeUnknown,
+        };
+        variant(DriverError {
             message: format!("the server refused a command{on} with {name} (code {}){hint}", self.code),
             code: Some(self.code),
             transient: original.as_ref().is_some_and(|error| error.contains_label(TRANSIENT_TRANSACTION_ERROR)),
@@ -179,7 +188,10 @@ impl Error {
     /// `unsure` says that a command that was cut off may still have changed something.
     pub(crate) fn from_driver(error: mongodb::error::Error, model: Option<&LinkedModel>, unsure: bool) -> Self {
         if let Some(refusal) = Refusal::of(&error) {
-            return refusal.into_error(model, Some(error));
+            return match refusal.into_error(model, Some(error)) {
+                Error::Connection(cause) if unsure => Error::OutcomeUnknown(cause),
+                error => error,
+            };
         }
         let (variant, message): (fn(_) -> _, _) = match &*error.kind {
             ErrorKind::Write(_) | ErrorKind::InsertMany(_) => {
@@ -189,6 +201,9 @@ impl Error {
                 if unsure { Error::OutcomeUnknown } else { Error::Connection },
                 format!("the connection failed: {cause}"),
             ),
+            ErrorKind::ConnectionPoolCleared { .. } if unsure => {
+                (Error::OutcomeUnknown, format!("the connection failed: {}", error.kind))
+            }
             ErrorKind::Authentication { .. } => (
                 Error::Connection,
                 "the server refused the login; check the user, the password and `authSource`".to_owned(),

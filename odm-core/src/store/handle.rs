@@ -53,6 +53,7 @@ pub(crate) struct Site {
     pub retirements_read: Mutex<Instant>,
     pub gets: Arc<Merger<Lane, Bson, Reply>>,
     pub inserts: Arc<Merger<Lane, Vec<u8>, Reply>>,
+    pub changes: Arc<Merger<Lane, super::write::Job, Result<super::write::Outcome>>>,
 }
 
 #[derive(Default)]
@@ -69,7 +70,15 @@ impl Site {
     pub fn new(database: Database, prefix: String, engine: &Engine) -> Arc<Self> {
         let models = engine.models.iter().map(|_| ModelSite::default()).collect();
         let retirements_read = Mutex::new(Instant::now());
-        Arc::new(Self { database, prefix, models, retirements_read, gets: Arc::default(), inserts: Arc::default() })
+        Arc::new(Self {
+            database,
+            prefix,
+            models,
+            retirements_read,
+            gets: Arc::default(),
+            inserts: Arc::default(),
+            changes: Arc::default(),
+        })
     }
 
     pub fn collection(&self, model: &crate::schema::link::LinkedModel) -> &Collection<RawDocumentBuf> {

@@ -10,6 +10,7 @@ use mongodb::{Collection, options::WriteConcern};
 
 use super::{
     Odm, Site,
+    options::Options,
     target::Target,
     write::{Job, Link, Work, for_all_matching},
 };
@@ -20,6 +21,7 @@ use crate::{
 };
 
 pub(crate) const COLLECTION: &str = "_odm_tasks";
+const AN_HOUR: Duration = Duration::from_secs(3_600);
 
 /// A task that a transaction has recorded.
 pub(crate) struct Pending(Arc<Site>, ObjectId);
@@ -79,7 +81,7 @@ impl Drop for Worker {
 }
 
 impl Odm {
-    fn tasks(&self) -> Collection<Document> {
+    pub(super) fn tasks(&self) -> Collection<Document> {
         self.site().named(COLLECTION)
     }
 
@@ -104,7 +106,11 @@ impl Odm {
                 (tasks.clone(), doc! { "_id": &id }, doc! { "$inc": { "done": outcome.matched as i64 } });
             tokio::spawn(async move { tasks.update_one(filter, progress).await });
         };
-        for_all_matching(target, &filter, &job, &mut report).await.map_err(Error::without_progress)?;
+        // The transaction of a process that died keeps its locks until the server expires it, which can take 90 seconds.
+        let options = Options { timeout: Some(engine.settings.deadline.min(AN_HOUR) * 2), ..Options::default() };
+        for_all_matching(Target { options: &options, ..target }, &filter, &job, &mut report)
+            .await
+            .map_err(Error::without_progress)?;
         self.tasks().delete_one(doc! { "_id": id }).await?;
         Ok(())
     }

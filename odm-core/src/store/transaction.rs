@@ -14,7 +14,7 @@ use mongodb::{
 };
 use tokio::{
     sync::MappedMutexGuard,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 use tracing::Instrument;
 
@@ -23,7 +23,10 @@ use super::{
     options::{Options, option_setters},
     tasks::{self, Pending},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, bson::doc};
+
+/// How long a call waits for its abort. Without a primary that takes far longer, and goes on in the background.
+const ABORT_PATIENCE: Duration = Duration::from_secs(1);
 
 tokio::task_local! {
     /// The engine whose transaction body the task is running.
@@ -56,6 +59,8 @@ struct State {
     first_error: Option<Error>,
     tasks: Vec<Pending>,
     writes: u64,
+    /// Whether a call was dropped, so that its command may still be on its way.
+    is_cut_off: bool,
 }
 
 /// A handle's share in a transaction.
@@ -109,6 +114,7 @@ impl Turn {
         struct Unfinished<'a>(&'a Turn, Option<u64>);
         impl Drop for Unfinished<'_> {
             fn drop(&mut self) {
+                self.0.state().is_cut_off |= self.1.is_some();
                 if self.1.is_some_and(|before| before != self.0.writes()) {
                     self.0.fail(Error::Usage("a write in the transaction was cancelled halfway".into()));
                 }
@@ -122,14 +128,35 @@ impl Turn {
     }
 }
 
-/// Ends the attempt when the caller's future is dropped: the driver aborts a session that it is given back.
-struct Ending(Turn);
+/// Ends the attempt when the caller's future is dropped.
+struct Ending<'a>(Turn, &'a Odm);
 
-impl Drop for Ending {
+impl Drop for Ending<'_> {
     fn drop(&mut self) {
         self.0.fail(Error::Usage("the transaction of this handle has ended".into()));
-        drop(self.0.attempt.session.try_lock().map(|mut session| session.take()));
+        let has_ended = self.0.attempt.session.try_lock().is_ok_and(|session| session.is_none());
+        if let (false, Ok(runtime)) = (has_ended, tokio::runtime::Handle::try_current()) {
+            let (odm, attempt) = (self.1.clone(), self.0.attempt.clone());
+            runtime.spawn(async move {
+                let session = attempt.session.lock().await.take()?;
+                abort(odm, session, true).await.ok()
+            });
+        }
     }
+}
+
+/// Gives up a transaction. If this fails, the server has aborted already, or will when the transaction expires.
+///
+/// A first command that was cut off can reach the server after the abort, start the transaction, and hold its locks.
+/// The server refuses it once the session has begun a later transaction.
+async fn abort(odm: Odm, mut session: ClientSession, is_cut_off: bool) -> Result<()> {
+    session.abort_transaction().await?;
+    if is_cut_off {
+        session.start_transaction().selection_criteria(ReadPreference::Primary.into()).await?;
+        odm.tasks().find_one(doc! { "_id": 0 }).session(&mut session).await?;
+        session.abort_transaction().await?;
+    }
+    Ok(())
 }
 
 /// Waits between attempts, longer each time, until the deadline.
@@ -167,12 +194,13 @@ pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
 ) -> Result<T, E> {
     let mut patience = Patience::new(odm, options);
     loop {
-        let ending = Ending(begin(odm, options).await?);
+        let ending = Ending(begin(odm, options).await?, odm);
         let tx = odm.changed(|handle| handle.turn = Some(ending.0.clone()));
         let result = timeout_at(patience.deadline, INSIDE.scope(identity(odm), body(tx))).await;
         let session = ending.0.attempt.session.lock().await.take();
-        let State { first_error, tasks, .. } = std::mem::take(&mut *ending.0.state());
-        let Some(mut session) = session else { return Err(Error::Timeout.into()) };
+        let State { first_error, tasks, is_cut_off, .. } = std::mem::take(&mut *ending.0.state());
+        let is_cut_off = is_cut_off || result.is_err();
+        let Some(session) = session else { return Err(Error::Timeout.into()) };
         let failure = match (result, first_error) {
             (Ok(Ok(value)), None) => match finish(odm, options, session, tasks, patience.deadline).await {
                 Ok(()) => return Ok(value),
@@ -187,8 +215,7 @@ pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
             (Ok(Ok(_)), Some(error)) => Some(error.into()),
             (Err(_), _) => Some(Error::Timeout.into()),
         };
-        // The server may have aborted already, and gives up by itself if this is lost.
-        let _ = session.abort_transaction().await;
+        let _ = timeout(ABORT_PATIENCE, tokio::spawn(abort(odm.clone(), session, is_cut_off))).await;
         match failure {
             Some(error) => return Err(error),
             None => patience.wait().await?,
@@ -225,12 +252,13 @@ async fn finish(
     tasks: Vec<Pending>,
     deadline: Instant,
 ) -> Result<()> {
-    if tasks.is_empty() {
-        return commit(&mut session, deadline).await;
-    }
+    // A commit that is dropped before it is sent would leave the transaction open.
     let (odm, deferred) = (odm.clone(), options.deferred);
     detached(async move {
         commit(&mut session, deadline).await?;
+        if tasks.is_empty() {
+            return Ok(());
+        }
         let upkeep = tokio::spawn(tasks::finish_all(odm, tasks).in_current_span());
         match deferred {
             true => Ok(()),

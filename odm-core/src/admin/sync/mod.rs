@@ -174,7 +174,7 @@ impl SyncAction {
                 }
                 Work::Record(record) => Some(record.clone()),
                 Work::Backfill { model, rules, digests } => {
-                    self.odm.rebuild_model(*model, Some(rules.clone()), false).await?;
+                    self.odm.backfill(*model, rules.clone()).await?;
                     Some(doc! { "$set": { "rules": digests } })
                 }
             };

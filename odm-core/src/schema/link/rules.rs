@@ -147,6 +147,14 @@ impl<'a> Linker<'a> {
                 "a soft-deleted target gives up its other keys, so `to` could name two documents; refer to its id",
             );
         }
+        let has_tenant = |model: &LinkedModel| model.role(declaration::Role::Tenant).is_some();
+        if relation.key.dotted() != "_id" && has_tenant(target) && !has_tenant(child) {
+            return refuse(
+                child.shape,
+                field,
+                "each tenant has its own keys, so `to` could name two documents; refer to the id, or give this model a tenant",
+            );
+        }
         relation.mirror = declared.mirror.map(|mirror| mirror());
         for copy in declared.copies {
             let (sibling, source) = (&fields_of(field.parent().shape())[copy.field], (copy.source)());

@@ -1,6 +1,6 @@
 //! Storing a work's changes, wave by wave, until the rules make no more.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{Delta, EntryId, Origin, Work, diff::Diff};
 use crate::{
@@ -84,6 +84,7 @@ impl Work {
         let engine = self.engine.clone();
         let (linked, plan) = (&engine.models[model], &engine.plans[model]);
         let deltas: Vec<_> = batch.iter().map(|entry| self.delta(*entry)).collect();
+        let mut unwritten = HashSet::new();
         for Delta { entry, before, after } in &deltas {
             if let Some(after) =
                 after.as_deref().filter(|_| linked.has_unlisted_constraints || !plan.constrained.is_empty())
@@ -97,14 +98,18 @@ impl Work {
                 (_, None) => deletes.push(self.unchanged(*entry)?),
                 (Some(before), Some(after)) => {
                     let filter = self.unchanged(*entry)?;
-                    updates.extend(self.statement(*entry, before, after)?.map(|statement| (filter, statement)));
+                    match self.statement(*entry, before, after)? {
+                        Some(statement) => updates.push((filter, statement)),
+                        None => drop(unwritten.insert(*entry)),
+                    }
                 }
             }
         }
         self.send(model, inserts, deletes, updates).await?;
         for id in batch {
             let entry = self.entry_mut(*id);
-            (entry.origin, entry.is_dirty, entry.is_touched) = (Origin::Rule, false, true);
+            (entry.origin, entry.is_dirty) = (Origin::Rule, false);
+            entry.is_touched |= !unwritten.contains(id);
             // A deleted document keeps its last image, by which look-ups know that it is gone.
             entry.before = entry.after.clone().or(entry.before.take());
         }

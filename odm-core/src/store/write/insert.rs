@@ -245,14 +245,7 @@ impl Inserts {
             Ok(outcome) => {
                 Ok(outcome.images.iter().map(|delta| Ok(delta.after.as_deref().map(to_bytes).transpose()?)).collect())
             }
-            // The transaction is known to have changed nothing, and one caller's fault is not the others'.
-            Err(error)
-                if documents.len() > 1
-                    && !matches!(
-                        error,
-                        Error::OutcomeUnknown(_) | Error::UpkeepPending(_) | Error::Timeout | Error::Connection(_)
-                    ) =>
-            {
+            Err(error) if documents.len() > 1 && error.may_be_one_callers() => {
                 let mut results = Vec::new();
                 for half in documents.chunks(documents.len().div_ceil(2)) {
                     results.extend(self.run(half.to_vec()).await);

@@ -1,11 +1,14 @@
 //! A unit of work that is done whole or not at all, and repeated after a conflict.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::future::BoxFuture;
 use mongodb::options::ReadConcern;
 
-use super::{Delta, EntryId, Fault, Origin, Work};
+use super::{Delta, EntryId, Fault, Origin, Work, shared::Changes};
 use crate::{
     Error, Odm, Result,
     bson::Bson,
@@ -13,10 +16,11 @@ use crate::{
     query::{Path, apply::apply, compile::Match, update::Action},
     schema::order::Key,
     store::{
+        DriverError,
         options::Options,
         read::Query,
         rule::{Need, Rebuild},
-        target::Target,
+        target::{Call, Target},
         transaction::{self, Patience},
     },
 };
@@ -74,13 +78,13 @@ impl Job {
                 return Ok(Outcome { matched: ids.len() as u64, faults, ..Outcome::default() });
             }
             if target.in_transaction() {
-                return self.attempt(target, ids).await;
+                return self.attempt(target, ids, None).await;
             }
             let has_transactions = target.can_transact();
             if need < Need::Transaction || !has_transactions {
                 let mut patience = Patience::new(target.odm, target.options);
                 loop {
-                    match target.within_timeout(self.attempt(target, ids)).await {
+                    match target.within_timeout(self.attempt(target, ids, None)).await {
                         Err(error) if error.is_transient() => patience.wait().await?,
                         Err(Error::TooLarge(_)) if has_transactions && !matches!(self, Job::Insert(..)) => break,
                         Err(error) if error.is_asking_for_transaction() => break,
@@ -89,19 +93,43 @@ impl Job {
                 }
             }
             let (job, call, ids) = (self.clone(), target.to_call(), ids.to_vec());
-            transaction::detached(async move {
-                let (job, ids, target) = (&job, &ids, call.target()?);
-                let body = |tx: Odm| async move {
-                    let outcome = job.attempt(Target { odm: &tx, ..target }, ids).await;
-                    outcome.map_err(|error| tx.0.turn.as_ref().map_or(error.clone(), |turn| turn.fail(error)))
-                };
-                transaction::run(target.odm, target.options, body).await
-            })
-            .await
+            transaction::detached(async move { job.transact(call, &ids).await }).await
         })
     }
 
-    async fn attempt(&self, target: Target<'_>, ids: &[Bson]) -> Result<Outcome> {
+    /// Runs the job in a transaction of its own. One that meets a conflict joins the others under its parent.
+    async fn transact(&self, call: Call, ids: &[Bson]) -> Result<Outcome> {
+        let (target, parent) = (call.target()?, &OnceLock::new());
+        let may_share = matches!(self, Job::ChangeFirst(_)) && target.lane(None).is_some();
+        let body = |tx: Odm| async move {
+            if parent.get().is_some() {
+                return Ok(None);
+            }
+            self.attempt_alone(Target { odm: &tx, ..target }, ids, may_share.then_some(parent)).await.map(Some)
+        };
+        let lost = || Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down")));
+        match (transaction::run(target.odm, target.options, body).await?, target.lane(parent.get().cloned())) {
+            (Some(outcome), _) => Ok(outcome),
+            (None, Some(lane)) => {
+                target.odm.site().changes.submit(lane, self.clone(), Changes(call.clone())).await.unwrap_or_else(lost)
+            }
+            (None, None) => lost(),
+        }
+    }
+
+    /// An attempt in a transaction of the library's own, which any error ends.
+    pub(super) async fn attempt_alone(
+        &self,
+        target: Target<'_>,
+        ids: &[Bson],
+        parent: Option<&OnceLock<Key>>,
+    ) -> Result<Outcome> {
+        let outcome = self.attempt(target, ids, parent).await;
+        outcome.map_err(|error| target.odm.0.turn.as_ref().map_or(error.clone(), |turn| turn.fail(error)))
+    }
+
+    /// `parent` is told which parent the first chosen document has.
+    async fn attempt(&self, target: Target<'_>, ids: &[Bson], parent: Option<&OnceLock<Key>>) -> Result<Outcome> {
         let (model, engine) = (target.model.index, target.odm.engine());
         let mut work = match self {
             Job::Rebuild { dry_run: true, .. } => Work::dry_run(target.odm),
@@ -124,6 +152,11 @@ impl Job {
             _ => work.load_matching(Target::plain(target.odm, model), listed, ids.len()).await?,
         };
         let before: Vec<_> = chosen.iter().map(|entry| work.delta(*entry).before).collect();
+        if let (Some(parent), Some(Some(image))) = (parent, before.first())
+            && let Some(key) = target.plan().rules.iter().find_map(|rule| engine.rules[*rule].parent_of(model, image))
+        {
+            parent.get_or_init(|| key);
+        }
         match self {
             Job::Insert(..) => {}
             Job::ChangeFirst(change) => chosen.iter().try_for_each(|entry| work.carry_out(*entry, &change.1))?,

@@ -97,6 +97,26 @@ impl Work {
         Ok(present.collect())
     }
 
+    /// Stands in for a touch where there is no document to touch.
+    ///
+    /// A write that finds a target missing and a write that creates it both claim its key, and so conflict. A claim is
+    /// a document that its own transaction deletes again, so none is ever visible.
+    pub async fn claim<'a>(&self, side: &Links, links: impl IntoIterator<Item = &'a Link>) -> Result<()> {
+        let model = &self.engine.models[side.model];
+        let id = |link: &Link| (link.identity(), doc! { "collection": &model.collection, "link": link.to_bson() });
+        let ids: Vec<_> = links.into_iter().map(id).collect::<BTreeMap<_, _>>().into_values().collect();
+        let Some(turn) = self.odm.0.turn.as_ref().filter(|_| !ids.is_empty() && !self.is_dry_run) else {
+            return Ok(());
+        };
+        let (claims, mut session) = (self.odm.tasks(), turn.session().await?);
+        turn.count_write();
+        let claim = async {
+            claims.insert_many(ids.iter().map(|id| doc! { "_id": id })).session(&mut *session).await?;
+            claims.delete_many(doc! { "_id": { "$in": &ids } }).session(&mut *session).await
+        };
+        claim.await.map(drop).map_err(|error| turn.fail(error.into()))
+    }
+
     /// Touches documents that the work already has.
     pub async fn touch_entries(&mut self, model: usize, entries: &[EntryId]) -> Result<()> {
         let untouched: Vec<_> = entries
