@@ -11,6 +11,8 @@ extern crate self as odm_core;
 pub mod __private;
 #[cfg(feature = "driver")]
 pub mod admin;
+#[cfg(feature = "cli")]
+pub mod cli;
 pub mod codec;
 mod error;
 pub mod geo;

@@ -42,6 +42,21 @@ mod transactions_and_upkeep {}
 #[doc = include_str!("../../book/src/testing.md")]
 mod testing {}
 
+#[doc = include_str!("../../book/src/embed-or-reference.md")]
+mod embed_or_reference {}
+
+#[doc = include_str!("../../book/src/command-line.md")]
+mod command_line {}
+
+#[doc = include_str!("../../book/src/operations.md")]
+mod operations {}
+
+#[doc = include_str!("../../book/src/from-the-driver.md")]
+mod from_the_driver {}
+
+#[doc = include_str!("../../book/src/from-mongoose.md")]
+mod from_mongoose {}
+
 #[doc = include_str!("../../book/src/stored-formats.md")]
 mod stored_formats {}
 

@@ -1,4 +1,5 @@
 //! Fills a scratch database with a generated shop, shows each pattern at work, and drops the database.
+//! With a subcommand, it runs that on the shop's models instead.
 
 mod seed;
 mod show;
@@ -6,12 +7,26 @@ mod tour;
 
 use std::process::ExitCode;
 
-use odm_core::{Odm, local::Scratch};
+use odm_core::{
+    Odm,
+    cli::{self, clap},
+    local::Scratch,
+};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+/// An example shop. Without a command, it gives a tour of the patterns on a scratch database.
+#[derive(clap::Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<cli::Command>,
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
+    if let Some(command) = cli::parse::<Arguments>().command {
+        return command.run(shop_models::schema()).await;
+    }
     match run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -22,9 +37,6 @@ async fn main() -> ExitCode {
 }
 
 async fn run() -> Result {
-    if std::env::args_os().len() > 1 {
-        return Err("this program takes no arguments\nusage: shop".into());
-    }
     let scratch = Scratch::new("shop").await?;
     let toured = fill_and_tour(&scratch).await;
     let dropped = scratch.drop_database().await;

@@ -100,6 +100,24 @@ impl OdmBuilder {
 
     /// See [`Odm::new`].
     pub async fn open(self, database: Database) -> Result<Odm> {
+        let odm = self.open_under(database, "").await?;
+        // A reader without write access, or a task that keeps failing, must not keep a program from starting.
+        if odm.engine().has_transactions
+            && !odm.engine().rules.is_empty()
+            && let Err(error) = odm.finish_tasks().await
+        {
+            tracing::warn!(%error, "a follow-up task is still pending");
+        }
+        Ok(odm)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Opens the collections whose names begin with `prefix`, and writes nothing.
+    pub(crate) async fn open_under(self, database: Database, prefix: &str) -> Result<Odm> {
         let linked = self.schema.link()?;
         let hello = database.run_command(doc! { "hello": 1 }).await?;
         if hello.get_i32("maxWireVersion").is_ok_and(|version| version < OLDEST_WIRE_VERSION) {
@@ -110,17 +128,17 @@ impl OdmBuilder {
         let mut rules = self.hooks.into_iter().map(|make| make(&linked)).collect::<Result<Vec<_>>>()?;
         rules.extend(patterns::rules(&linked));
         let odm =
-            Odm::start(Engine::new(linked.models, rules, patterns::layout, self.settings, has_transactions)?, database);
+            Odm::start(Engine::new(linked.models, rules, patterns::layout, self.settings, has_transactions)?, database)
+                .with_prefix(prefix);
         if odm.engine().models.iter().any(|model| model.shape.versions.known().count() > 1) {
             odm.note_retired_versions().await?;
         }
-        // A reader without write access, or a task that keeps failing, must not keep a program from starting.
-        if has_transactions
-            && !odm.engine().rules.is_empty()
-            && let Err(error) = odm.finish_tasks().await
-        {
-            tracing::warn!(%error, "a follow-up task is still pending");
-        }
         Ok(odm)
+    }
+}
+
+impl From<Schema> for OdmBuilder {
+    fn from(schema: Schema) -> Self {
+        Odm::builder(schema)
     }
 }

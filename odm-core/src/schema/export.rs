@@ -1,12 +1,16 @@
-//! Validators as files, for build scripts.
+//! Validators and indexes as files, for build scripts.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use super::Schema;
-use crate::bson::Bson;
+use crate::{
+    bson::{Bson, Document, doc},
+    codec::to_bytes,
+};
 
 /// Why validators could not be written or compared.
 #[derive(Debug, thiserror::Error)]
@@ -23,54 +27,79 @@ pub enum ExportError {
     Stale(Vec<PathBuf>),
 }
 
+/// The path and the text of each file.
+type Files = Vec<(PathBuf, String)>;
+
 impl Schema {
     /// Writes `<collection>.json` for each collection into `directory`.
     ///
     /// The output depends on the models alone, and a file that is already right is not touched.
     pub fn write_validators(&self, directory: impl AsRef<Path>) -> Result<(), ExportError> {
-        let directory = directory.as_ref();
-        fs::create_dir_all(directory).map_err(|error| ExportError::Io(directory.into(), error))?;
-        for (file, text) in self.stale_files(directory)? {
-            fs::write(&file, text).map_err(|error| ExportError::Io(file, error))?;
-        }
-        Ok(())
+        write(directory.as_ref(), stale(self.validator_files(directory.as_ref())?)).map(drop)
     }
 
     /// Fails if [`write_validators`](Self::write_validators) would change a file in `directory`.
     pub fn check_validators(&self, directory: impl AsRef<Path>) -> Result<(), ExportError> {
-        match self.stale_files(directory.as_ref())? {
+        match stale(self.validator_files(directory.as_ref())?) {
             stale if stale.is_empty() => Ok(()),
             stale => Err(ExportError::Stale(stale.into_iter().map(|(file, _)| file).collect())),
         }
     }
 
-    fn stale_files(&self, directory: &Path) -> Result<Vec<(PathBuf, String)>, ExportError> {
-        let mut stale = Vec::new();
-        for (collection, validator) in self.validators()? {
-            let file = directory.join(format!("{}.json", collection.replace(['/', '\\'], "_")));
-            let text = format!("{:#}\n", to_json(&validator.into()));
-            // By lines, since a checkout may have changed the line endings.
-            if !fs::read_to_string(&file).is_ok_and(|old| old.lines().eq(text.lines())) {
-                stale.push((file, text));
-            }
+    /// Like [`write_validators`](Self::write_validators), and also writes every collection's indexes to
+    /// `_indexes.json`. It gives the files that it changed.
+    pub fn export(&self, directory: impl AsRef<Path>) -> Result<Vec<PathBuf>, ExportError> {
+        write(directory.as_ref(), self.stale_exports(directory.as_ref())?)
+    }
+
+    /// What [`export`](Self::export) would write.
+    pub(crate) fn stale_exports(&self, directory: &Path) -> Result<Files, ExportError> {
+        let mut indexes = BTreeMap::<String, Vec<Bson>>::new();
+        for model in self.link()?.models {
+            let specifications = model.indexes.into_iter().map(|index| {
+                Bson::Document(
+                    doc! { "key": index.keys, "name": index.name }.into_iter().chain(index.options).collect(),
+                )
+            });
+            indexes.entry(model.collection).or_default().extend(specifications);
         }
-        Ok(stale)
+        let indexes = indexes.into_iter().map(|(collection, indexes)| (collection, indexes.into())).collect();
+        let mut files = self.validator_files(directory)?;
+        files.push(file(directory, "_indexes", indexes));
+        Ok(stale(files))
+    }
+
+    fn validator_files(&self, directory: &Path) -> Result<Files, ExportError> {
+        Ok(self
+            .validators()?
+            .into_iter()
+            .map(|(collection, validator)| file(directory, &collection, validator))
+            .collect())
     }
 }
 
-/// Relaxed Extended JSON, for the few types that a validator holds.
-fn to_json(value: &Bson) -> serde_json::Value {
-    match value {
-        Bson::Document(fields) => fields.iter().map(|(key, value)| (key.clone(), to_json(value))).collect(),
-        Bson::Array(items) => items.iter().map(to_json).collect(),
-        Bson::String(text) => text.as_str().into(),
-        Bson::Boolean(flag) => (*flag).into(),
-        Bson::Int32(number) => (*number).into(),
-        Bson::Int64(number) => (*number).into(),
-        Bson::Double(number) if number.is_finite() => (*number).into(),
-        Bson::Double(number) => {
-            serde_json::json!({ "$numberDouble": number.to_string().replace("inf", "Infinity") })
-        }
-        _ => serde_json::Value::Null,
-    }
+fn file(directory: &Path, name: &str, content: Document) -> (PathBuf, String) {
+    (directory.join(format!("{}.json", name.replace(['/', '\\'], "_"))), format!("{:#}\n", to_json(&content.into())))
+}
+
+fn stale(mut files: Files) -> Files {
+    // By lines, since a checkout may have changed the line endings.
+    files.retain(|(file, text)| !fs::read_to_string(file).is_ok_and(|old| old.lines().eq(text.lines())));
+    files
+}
+
+fn write(directory: &Path, files: Files) -> Result<Vec<PathBuf>, ExportError> {
+    fs::create_dir_all(directory).map_err(|error| ExportError::Io(directory.into(), error))?;
+    let write = |(file, text): (PathBuf, String)| match fs::write(&file, text) {
+        Ok(()) => Ok(file),
+        Err(error) => Err(ExportError::Io(file, error)),
+    };
+    files.into_iter().map(write).collect()
+}
+
+/// Relaxed Extended JSON. It goes by way of bson 2, since bson 3 has that behind a feature.
+pub(crate) fn to_json(value: &Bson) -> serde_json::Value {
+    let bytes = to_bytes(&doc! { "v": value }).ok();
+    let value = bytes.and_then(|bytes| bson2::Document::from_reader(bytes.as_slice()).ok()?.remove("v"));
+    value.map_or(serde_json::Value::Null, bson2::Bson::into_relaxed_extjson)
 }

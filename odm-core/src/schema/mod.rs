@@ -4,8 +4,10 @@ mod bucket;
 pub(crate) mod constraint;
 pub(crate) mod declaration;
 mod export;
+mod fields;
 pub(crate) mod index;
 pub(crate) mod link;
+mod map;
 mod members;
 pub(crate) mod merge;
 pub(crate) mod model;
@@ -18,6 +20,9 @@ pub(crate) mod validator;
 pub(crate) mod version;
 
 pub use export::ExportError;
+#[cfg(feature = "cli")]
+pub(crate) use export::to_json;
+pub use map::{Map, MapEdge, MapEdgeKind, MapNode};
 pub use model::{Identified, Model};
 pub(crate) use shape::{BOOKKEEPING, EXACT_DOUBLE};
 pub use shape::{EnumShape, FieldShape, ListKind, Shape, ShapeFn, StructShape, Tagging, VariantShape};

@@ -36,7 +36,7 @@ fn same_option(left: Option<&Bson>, right: Option<&Bson>) -> bool {
 
 impl Index {
     /// Whether a listed index does what this one would, its name and its expiry aside.
-    pub(super) fn means(&self, listed: &Document) -> bool {
+    pub(in crate::admin) fn means(&self, listed: &Document) -> bool {
         let own = keys_and_weights(&self.keys, &self.options);
         let other = keys_and_weights(&listed.get_document("key").ok().cloned().unwrap_or_default(), listed);
         let collation = |options: &Document, part: &str| options.get_document("collation").ok()?.get(part).cloned();

@@ -1,5 +1,6 @@
 //! Collections, validators, indexes and backfills: planned first, then applied.
 
+mod approval;
 mod backfill;
 mod collections;
 mod indexes;
