@@ -167,6 +167,7 @@ pub struct Model {
     pub version_key: String,
     pub steps: Vec<Step>,
     pub indexes: Vec<Index>,
+    pub shard_key: Vec<(FieldPath, IndexKey)>,
     pub bucket: Option<Bucket>,
     /// The most bytes, and the most documents.
     pub capped: Option<(i64, Option<i64>)>,

@@ -19,19 +19,10 @@ use crate::world::{
 
 /// Commits `first` after `second`'s transaction has taken its snapshot. Gives `second`'s result, which must come from a
 /// second attempt.
-async fn overlap<
-    A: IntoFuture<Output = Result<T>, IntoFuture: Send> + Send,
-    B: IntoFuture<Output = Result<U>, IntoFuture: Send> + Send,
-    T,
-    U,
->(
-    db: &Odm,
-    first: fn(&Odm) -> A,
-    second: fn(&Odm) -> B,
-) -> Result<()>
+async fn overlap<A, B, T, U>(db: &Odm, first: fn(&Odm) -> A, second: fn(&Odm) -> B) -> Result<()>
 where
-    A: 'static,
-    B: 'static,
+    A: IntoFuture<Output = Result<T>, IntoFuture: Send> + Send + 'static,
+    B: IntoFuture<Output = Result<U>, IntoFuture: Send> + Send + 'static,
 {
     let (attempts, outside) = (Arc::new(AtomicU32::new(0)), db.clone());
     let counted = attempts.clone();

@@ -49,6 +49,14 @@ pub enum Error {
         from_environment: bool,
     },
 
+    /// `ODM_LOCAL_TOPOLOGY` names no kind of server.
+    #[error("ODM_LOCAL_TOPOLOGY must be `replica-set`, `standalone` or `sharded`")]
+    UnknownTopology,
+
+    /// The server has no member that could take over.
+    #[error("this server cannot fail over; start one with `Server::failover`")]
+    NoFailover,
+
     /// A scratch database could not be dropped.
     #[error("could not drop the database `{name}`: {reason}")]
     DropDatabase {

@@ -12,6 +12,7 @@
 //! left running: set `MONGODB_URI` there.
 
 mod cache;
+mod cluster;
 mod connect;
 mod error;
 mod harness;

@@ -1,9 +1,8 @@
 use std::fmt;
 
 use super::{
-    Error,
-    process::Process,
-    start::{Topology, start},
+    Error, cluster,
+    start::{self, Member},
     worker,
 };
 
@@ -21,7 +20,7 @@ use super::{
 #[must_use = "the server stops when this is dropped"]
 pub struct Server {
     uri: String,
-    _process: Process,
+    pub(super) members: Vec<Member>,
 }
 
 impl Server {
@@ -31,7 +30,7 @@ impl Server {
     ///
     /// If no `mongod` can be found, installed or started.
     pub async fn replica_set() -> Result<Self, Error> {
-        worker::run(|| start(Topology::ReplicaSet)).await
+        worker::run(start::replica_set).await
     }
 
     /// Starts a standalone server, which has no transactions.
@@ -40,7 +39,36 @@ impl Server {
     ///
     /// If no `mongod` can be found, installed or started.
     pub async fn standalone() -> Result<Self, Error> {
-        worker::run(|| start(Topology::Standalone)).await
+        worker::run(start::standalone).await
+    }
+
+    /// Starts a replica set of three, for [`step_down`](Self::step_down) and [`kill_primary`](Self::kill_primary).
+    ///
+    /// # Errors
+    ///
+    /// If no `mongod` can be found, installed or started.
+    pub async fn failover() -> Result<Self, Error> {
+        worker::run(cluster::failover).await
+    }
+
+    /// Starts the shards `shard0` and `shard1` behind the `mongos` that lies beside `mongod`.
+    ///
+    /// # Errors
+    ///
+    /// If no `mongod` can be found, installed or started.
+    pub async fn sharded() -> Result<Self, Error> {
+        worker::run(cluster::sharded).await
+    }
+
+    /// Starts a single-node replica set that requires a login, with one user in `admin` who has the role `root`.
+    /// The connection string holds no credentials.
+    ///
+    /// # Errors
+    ///
+    /// If no `mongod` can be found, installed or started.
+    pub async fn with_root(user: &str, password: &str) -> Result<Self, Error> {
+        let (user, password) = (user.to_owned(), password.to_owned());
+        worker::run(move || start::with_root(&user, &password)).await
     }
 
     /// The server's connection string.
@@ -48,8 +76,8 @@ impl Server {
         &self.uri
     }
 
-    pub(super) fn new(uri: String, process: Process) -> Self {
-        Self { uri, _process: process }
+    pub(super) fn new(uri: String, members: Vec<Member>) -> Self {
+        Self { uri, members }
     }
 }
 

@@ -2,13 +2,10 @@
 
 use std::{env, sync::OnceLock};
 
-use super::{
-    Error, Server,
-    start::{Topology, start},
-    worker,
-};
+use super::{Error, Server, cluster, start, worker};
 
 const VARIABLE: &str = "MONGODB_URI";
+const TOPOLOGY: &str = "ODM_LOCAL_TOPOLOGY";
 
 // Never dropped: the watchdog stops it. A failure is kept too, or every test would wait for it anew.
 static SERVER: OnceLock<Result<Server, Error>> = OnceLock::new();
@@ -17,6 +14,7 @@ static SERVER: OnceLock<Result<Server, Error>> = OnceLock::new();
 ///
 /// That is `MONGODB_URI` if it is set and not empty. Otherwise it names a single-node replica set,
 /// started on first use and shared by every thread and runtime until the process ends.
+/// `ODM_LOCAL_TOPOLOGY` set to `standalone` or `sharded` starts that kind of server instead.
 ///
 /// ```no_run
 /// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -33,11 +31,20 @@ pub async fn uri() -> Result<String, Error> {
     }
     let server = match SERVER.get() {
         Some(server) => server,
-        None => worker::run(|| Ok(SERVER.get_or_init(|| start(Topology::ReplicaSet)))).await?,
+        None => worker::run(|| Ok(SERVER.get_or_init(start_chosen))).await?,
     };
     match server {
         Ok(server) => Ok(server.uri().to_owned()),
         Err(error) => Err(error.clone()),
+    }
+}
+
+fn start_chosen() -> Result<Server, Error> {
+    match env::var_os(TOPOLOGY).unwrap_or_default().to_str() {
+        Some("" | "replica-set") => start::replica_set(),
+        Some("standalone") => start::standalone(),
+        Some("sharded") => cluster::sharded(),
+        _ => Err(Error::UnknownTopology),
     }
 }
 

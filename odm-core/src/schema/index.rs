@@ -129,7 +129,7 @@ fn counted_for_uniqueness(model: &LinkedModel, paths: &[Path]) -> Match {
 }
 
 /// The index would take every document that lacks the key for one with the same value, null.
-fn may_be_unstored(model: &LinkedModel, path: &Path) -> bool {
+pub(super) fn may_be_unstored(model: &LinkedModel, path: &Path) -> bool {
     let versions = &model.shape.versions;
     let has_stand_in =
         |step: &Step| matches!(step, Step::Field(field) if field.default.is_some() || !field.aliases.is_empty());

@@ -15,6 +15,7 @@ pub(crate) mod natural;
 pub(crate) mod order;
 pub(crate) mod pattern;
 mod shape;
+mod shard;
 mod spelling;
 pub(crate) mod validator;
 pub(crate) mod version;

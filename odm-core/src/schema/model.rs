@@ -51,6 +51,7 @@ pub struct ModelShape {
     pub shape: ShapeFn,
     pub versions: Versions,
     pub indexes: &'static [IndexDeclaration],
+    pub shard_key: &'static [(super::declaration::PathFn, super::index::IndexKey)],
     pub bucket: Option<BucketShape>,
     /// The most bytes, and the most documents, of a capped collection.
     pub capped: Option<(i64, Option<i64>)>,

@@ -146,17 +146,17 @@ impl Drop for Ending<'_> {
 }
 
 /// Gives up a transaction. If this fails, the server has aborted already, or will when the transaction expires.
-///
-/// A first command that was cut off can reach the server after the abort, start the transaction, and hold its locks.
-/// The server refuses it once the session has begun a later transaction.
 async fn abort(odm: Odm, mut session: ClientSession, is_cut_off: bool) -> Result<()> {
     session.abort_transaction().await?;
-    if is_cut_off {
-        session.start_transaction().selection_criteria(ReadPreference::Primary.into()).await?;
-        odm.tasks().find_one(doc! { "_id": 0 }).session(&mut session).await?;
-        session.abort_transaction().await?;
-    }
-    Ok(())
+    // A first command that was cut off can reach the server after the abort, and start the transaction.
+    if is_cut_off { supersede(odm, session).await } else { Ok(()) }
+}
+
+/// Begins a later transaction on the session. The server then ends the earlier one, and refuses its commands.
+async fn supersede(odm: Odm, mut session: ClientSession) -> Result<()> {
+    session.start_transaction().selection_criteria(ReadPreference::Primary.into()).await?;
+    odm.tasks().find_one(doc! { "_id": 0 }).session(&mut session).await?;
+    Ok(session.abort_transaction().await?)
 }
 
 /// Waits between attempts, longer each time, until the deadline.
@@ -255,7 +255,11 @@ async fn finish(
     // A commit that is dropped before it is sent would leave the transaction open.
     let (odm, deferred) = (odm.clone(), options.deferred);
     detached(async move {
-        commit(&mut session, deadline).await?;
+        if let Err(error) = commit(&mut session, deadline).await {
+            // The driver allows no abort after a commit, and one that was refused may have left the locks held.
+            tokio::spawn(supersede(odm, session));
+            return Err(error);
+        }
         if tasks.is_empty() {
             return Ok(());
         }

@@ -16,6 +16,7 @@ impl Context<'_> {
         let Model { collection, version, version_key, closed, level, action, .. } = model;
         let (name, skips_fields) = (self.item.name.to_string(), record.fields.iter().any(|field| field.skip));
         let (steps, indexes) = (model.steps.iter().map(step), model.indexes.iter().map(index));
+        let shard_key = index_keys(&model.shard_key);
         let bucket = optional(model.bucket.as_ref().map(bucket));
         let capped = optional(model.capped.map(|(bytes, max)| {
             let max = optional(max);
@@ -31,6 +32,7 @@ impl Context<'_> {
                         shape: <Self as __odm::Stored>::shape,
                         versions: __odm::Versions { current: #version, key: #version_key, steps: &[#(#steps),*] },
                         indexes: &[#(#indexes),*],
+                        shard_key: #shard_key,
                         bucket: #bucket,
                     capped: #capped,
                         validation: __odm::Validation { closed: #closed, level: #level, action: #action },
@@ -90,8 +92,8 @@ fn step(Step { to, each, change }: &Step) -> TokenStream {
     quote!(__odm::VersionStep { to: #to, each: #each, change: __odm::Change::#change })
 }
 
-fn index(index: &Index) -> TokenStream {
-    let keys = index.keys.iter().map(|(path, kind)| {
+fn index_keys(keys: &[(crate::args::FieldPath, IndexKey)]) -> TokenStream {
+    let keys = keys.iter().map(|(path, kind)| {
         let kind = match kind {
             IndexKey::Plain(name) => Some(format_ident!("{name}")).map(|name| quote!(#name)),
             IndexKey::Text { weight } => Some(quote!(Text { weight: #weight })),
@@ -99,13 +101,17 @@ fn index(index: &Index) -> TokenStream {
         let field = field_of(quote!(Self), path);
         quote!((|| __odm::check::path(#field), __odm::IndexKey::#kind))
     });
-    let Index { unique, sparse, .. } = index;
+    quote!(&[#(#keys),*])
+}
+
+fn index(index: &Index) -> TokenStream {
+    let (Index { unique, sparse, .. }, keys) = (index, index_keys(&index.keys));
     let (name, ttl, partial) =
         (optional(index.name.as_ref()), optional(index.ttl_seconds), condition(quote!(Self), &index.partial));
     let collation = optional(index.collation.as_ref().map(|(locale, strength)| quote!((#locale, #strength))));
     quote! {
         __odm::IndexDeclaration {
-            keys: &[#(#keys),*], name: #name, unique: #unique, sparse: #sparse, ttl_seconds: #ttl, partial: #partial, collation: #collation,
+            keys: #keys, name: #name, unique: #unique, sparse: #sparse, ttl_seconds: #ttl, partial: #partial, collation: #collation,
         }
     }
 }

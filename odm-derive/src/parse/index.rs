@@ -58,6 +58,21 @@ pub fn parse(option: &Arg, errors: &Errors) -> Option<Index> {
     }
 }
 
+pub fn shard_key(option: &Arg, errors: &Errors) -> Option<Vec<(FieldPath, IndexKey)>> {
+    const EXAMPLE: &str = "shard_key(field, hashed(other))";
+    let key = |arg: &Arg| match arg.call() {
+        Some((_, inner)) if arg.key() == "hashed" && inner.len() == 1 => {
+            Some((inner[0].whole(errors, EXAMPLE)?, IndexKey::Plain("Hashed")))
+        }
+        _ => Some((arg.whole(errors, EXAMPLE)?, IndexKey::Plain("Ascending"))),
+    };
+    let keys: Vec<_> = option.list(errors, EXAMPLE)?.iter().map(key).collect::<Option<_>>()?;
+    match keys.iter().filter(|(_, kind)| matches!(kind, IndexKey::Plain("Hashed"))).count() {
+        0 | 1 if !keys.is_empty() => Some(keys),
+        _ => errors.fail(option, format!("write `{EXAMPLE}`: at least one field, and at most one of them hashed")),
+    }
+}
+
 fn collation(whole: &Arg, args: &[Arg], errors: &Errors) -> Option<(String, i32)> {
     let (mut locale, mut strength) = (None, 3);
     for arg in args {

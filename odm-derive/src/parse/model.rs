@@ -8,7 +8,7 @@ use crate::{
     ast::{Declared, Index, IndexKey, Model, Record},
 };
 
-pub const OPTIONS: &[&str] = &["collection", "id", "index", "validation", "capped"];
+pub const OPTIONS: &[&str] = &["collection", "id", "index", "validation", "capped", "shard_key"];
 
 pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: &Errors) -> Model {
     let mut model = Model {
@@ -18,6 +18,7 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
         version_key: "_schema_v".to_owned(),
         steps: Vec::new(),
         indexes: Vec::new(),
+        shard_key: Vec::new(),
         bucket: None,
         capped: None,
         closed: false,
@@ -33,6 +34,7 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
             "collection" => model.collection = collection(option, errors).unwrap_or(model.collection),
             "id" => model.key_type = option.value(errors, "id = String"),
             "index" => model.indexes.extend(index::parse(option, errors)),
+            "shard_key" => model.shard_key = index::shard_key(option, errors).unwrap_or_default(),
             "capped" => model.capped = capped(option, errors),
             _ => validation(option, &mut model, errors),
         }

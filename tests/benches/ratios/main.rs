@@ -5,11 +5,13 @@
 
 mod codec;
 mod concurrent;
+mod costs;
 mod data;
 mod measure;
 mod models;
 mod point;
 mod reads;
+mod relations;
 mod row;
 mod server;
 mod shapes;

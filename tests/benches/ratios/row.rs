@@ -1,6 +1,6 @@
 //! The rows, their targets and the line each one prints.
 
-use crate::{Result, codec, concurrent, measure::Cases, point, reads, server::with_server, shapes, writes};
+use crate::{Result, codec, concurrent, costs, point, reads, relations, server::with_server, shapes, writes};
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -19,10 +19,16 @@ enum Work {
     Page,
     Point,
     ConcurrentGet,
+    ConcurrentInsert,
+    Populate,
+    ExtendedRef,
+    HotParent,
+    WriteCost,
+    PopularProduct,
 }
 
 impl Row {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: &[Self] = &[
         Self { id: "decode", target: 3.5, work: Work::Decode },
         Self { id: "encode", target: 7.0, work: Work::Encode },
         Self { id: "decode_shapes", target: 2.5, work: Work::DecodeShapes },
@@ -31,23 +37,24 @@ impl Row {
         Self { id: "insert_many", target: 2.5, work: Work::InsertMany },
         Self { id: "point", target: 0.97, work: Work::Point },
         Self { id: "get_64", target: 3.5, work: Work::ConcurrentGet },
+        Self { id: "insert_64", target: 6.0, work: Work::ConcurrentInsert },
+        Self { id: "populate", target: 1.3, work: Work::Populate },
+        Self { id: "extended_ref", target: 2.8, work: Work::ExtendedRef },
+        Self { id: "hot_parent", target: 4.5, work: Work::HotParent },
+        // These two print a table of their own, and have no target.
+        Self { id: "write_cost", target: f64::NAN, work: Work::WriteCost },
+        Self { id: "popular_product", target: f64::NAN, work: Work::PopularProduct },
     ];
 
     pub fn named(id: &str) -> Result<Self> {
-        let unknown = || format!("no row is called `{id}`; the rows are {}", Self::ALL.map(|row| row.id).join(", "));
-        Self::ALL.into_iter().find(|row| row.id == id).ok_or_else(|| unknown().into())
+        let ids: Vec<_> = Self::ALL.iter().map(|row| row.id).collect();
+        let unknown = || format!("no row is called `{id}`; the rows are {}", ids.join(", "));
+        Self::ALL.iter().copied().find(|row| row.id == id).ok_or_else(|| unknown().into())
     }
 
     /// Measures the row. Its ratio is that of its worst case.
     pub async fn report(self) -> Result<String> {
-        let cases = self.measure().await?;
-        let worst = cases.iter().map(|(_, ratio)| *ratio).fold(f64::INFINITY, f64::min);
-        let details: Vec<_> = cases.iter().map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
-        Ok(format!("{} {worst:.2} target {} ({})", self.id, self.target, details.join(", ")))
-    }
-
-    async fn measure(self) -> Result<Cases> {
-        match self.work {
+        let cases = match self.work {
             Work::Decode => codec::decode().await,
             Work::Encode => codec::encode().await,
             Work::DecodeShapes => shapes::decode().await,
@@ -56,6 +63,15 @@ impl Row {
             Work::Page => with_server(reads::page).await,
             Work::Point => with_server(point::point).await,
             Work::ConcurrentGet => with_server(concurrent::get_64).await,
-        }
+            Work::ConcurrentInsert => with_server(relations::insert_64).await,
+            Work::Populate => with_server(relations::populate).await,
+            Work::ExtendedRef => with_server(relations::extended_ref).await,
+            Work::HotParent => with_server(relations::hot_parent).await,
+            Work::WriteCost => return with_server(costs::write_cost).await,
+            Work::PopularProduct => return with_server(costs::popular_product).await,
+        }?;
+        let worst = cases.iter().map(|(_, ratio)| *ratio).fold(f64::INFINITY, f64::min);
+        let details: Vec<_> = cases.iter().map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
+        Ok(format!("{} {worst:.2} target {} ({})", self.id, self.target, details.join(", ")))
     }
 }

@@ -6,12 +6,11 @@ use odm_core::{local::Scratch, prelude::*};
 use crate::{
     Result,
     data::Sample,
-    measure::Cases,
     models::{Account, Article, Order},
 };
 
 /// Runs a row in a fresh database, and drops that even if the row fails.
-pub async fn with_server(row: impl AsyncFnOnce(&Odm) -> Result<Cases>) -> Result<Cases> {
+pub async fn with_server<T>(row: impl AsyncFnOnce(&Odm) -> Result<T>) -> Result<T> {
     let scratch = Scratch::new("bench").await?;
     // Without `sync` there are no validators, for either side.
     let cases = match Odm::new(scratch.database().clone(), schema![Account, Order, Article]).await {

@@ -2,6 +2,7 @@
 
 pub mod models;
 pub mod oracle;
+pub mod proxy;
 pub mod writer;
 
 use std::time::{Duration, Instant};
@@ -44,7 +45,7 @@ pub fn line(product: i32, quantity: i64) -> Line {
 }
 
 pub fn order(id: i64, customer: i32, lines: Vec<Line>) -> Order {
-    Order::builder().id(Id::new(id)).customer(Id::new(customer)).lines(lines).build()
+    Order::builder().id(Id::new(id)).owner(0).customer(Id::new(customer)).lines(lines).build()
 }
 
 pub fn receipt(id: i64, customer: i32) -> Receipt {

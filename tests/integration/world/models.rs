@@ -8,6 +8,9 @@ use odm_core::prelude::*;
 pub struct Region {
     pub id: Id<Region>,
     pub name: String,
+    /// No rule watches it.
+    #[odm(default)]
+    pub visits: i64,
     #[computed(sum(Customer.spent), by = region)]
     pub revenue: i64,
 }
@@ -21,7 +24,7 @@ pub struct Club {
 }
 
 #[derive(Clone, Debug, Model)]
-#[odm(collection = "customers", id = i32)]
+#[odm(collection = "customers", id = i32, shard_key(hashed(id)))]
 pub struct Customer {
     pub id: Id<Customer>,
     pub name: String,
@@ -59,7 +62,7 @@ pub struct Ranked {
 }
 
 #[derive(Clone, Debug, Model)]
-#[odm(collection = "products", id = i32)]
+#[odm(collection = "products", id = i32, shard_key(id))]
 pub struct Product {
     pub id: Id<Product>,
     pub name: String,
@@ -80,11 +83,10 @@ fn dozens(boxes: i64) -> i64 {
 }
 
 #[derive(Clone, Debug, Model)]
-#[odm(collection = "orders", id = i64, index(owner), patch)]
+#[odm(collection = "orders", id = i64, shard_key(owner), patch)]
 pub struct Order {
     pub id: Id<Order>,
     /// The writer that made it.
-    #[odm(default)]
     pub owner: i64,
     #[reference(on_delete = cascade)]
     #[extended_ref(customer_name = name)]
@@ -132,7 +134,7 @@ pub struct Note {
 }
 
 #[derive(Clone, Debug, Model)]
-#[odm(collection = "receipts", id = i64)]
+#[odm(collection = "receipts", id = i64, shard_key(hashed(id)))]
 pub struct Receipt {
     pub id: Id<Receipt>,
     #[reference(on_delete = cascade)]

@@ -6,6 +6,7 @@ mod collections;
 mod indexes;
 mod lease;
 mod meaning;
+mod sharding;
 
 use std::{fmt, sync::Arc};
 
@@ -47,6 +48,8 @@ pub struct SyncStep {
 enum Work {
     /// A command, then an update of the collection's entry in the catalogue.
     Command(Document, Option<Document>),
+    /// A command on the `admin` database.
+    Admin(Document),
     Record(Document),
     Backfill {
         model: usize,
@@ -66,6 +69,9 @@ pub enum SyncNote {
     /// Documents that the validator would refuse. It is installed as `moderate`, so they stay writable.
     #[error("`{collection}`: {count} documents break the validator, so it spares them (level `moderate`)")]
     InvalidDocuments { collection: String, count: u64 },
+    /// The collection is sharded, but not by the declared key.
+    #[error("`{collection}`: stays sharded by {key}; `reshardCollection` changes that to the declared key")]
+    OtherShardKey { collection: String, key: String },
     /// A later release has synced the collection.
     #[error("`{collection}`: keeps the validator and the indexes of a later release")]
     NewerSchema { collection: String },
@@ -123,6 +129,7 @@ impl SyncAction {
             self.plan_collection(model, existing, &entry, &mut plan).await?;
             self.plan_indexes(model, &entry, &mut plan).await?;
             if !self.indexes_only {
+                self.plan_sharding(model, &mut plan).await?;
                 self.plan_backfill(model, existing.is_some(), &entry, &mut backfills);
             }
         }
@@ -172,6 +179,10 @@ impl SyncAction {
                 Work::Command(command, record) => {
                     self.command(step, command).await?;
                     record.clone()
+                }
+                Work::Admin(command) => {
+                    let sent = self.odm.client().database("admin").run_command(command.clone()).await;
+                    sent.map(|_| None).map_err(|error| lacking_privilege(error.into(), &step.summary))?
                 }
                 Work::Record(record) => Some(record.clone()),
                 Work::Backfill { model, rules, digests } => {

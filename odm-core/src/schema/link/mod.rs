@@ -37,6 +37,7 @@ pub(crate) struct LinkedModel {
     pub root: Path,
     pub id: Path,
     pub indexes: Vec<Index>,
+    pub shard_key: Vec<Path>,
     /// Every field that declares something, through arrays, maps and variants.
     pub declared: Vec<Path>,
     /// Whether constraints also stand where `declared` has no path for them, as inside a recursive type.
@@ -71,6 +72,7 @@ impl Linked {
         }
         let derivations = dependencies::ordered(rules::link(&models)?, &models)?;
         index::add_implied(&mut models, &derivations)?;
+        models.iter_mut().try_for_each(LinkedModel::link_shard_key)?;
         Ok(Self { models, derivations })
     }
 }
@@ -108,6 +110,7 @@ impl LinkedModel {
                 || root.shape().contains(|shape| matches!(shape, Shape::Instant | Shape::Opaque { .. })),
             root,
             indexes: Vec::new(),
+            shard_key: shape.shard_key.iter().map(|(path, _)| path()).collect(),
             declared: survey.declared,
             has_unlisted_constraints: survey.unlisted,
             roles,

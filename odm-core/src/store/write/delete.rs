@@ -28,7 +28,10 @@ impl Target<'_> {
             .matched);
         }
         let (need, given) = (self.plan().delete, Match::of(&filter)?);
-        let planned = if need == Need::Nothing { Some(self.steady(given.clone(), &[]).await?) } else { None };
+        // While a chunk moves, only a write of one document with its shard key is sure to find it.
+        let is_routed = if many { self.model.shard_key.is_empty() } else { self.model.is_routed(&given) };
+        let planned =
+            if need == Need::Nothing && is_routed { Some(self.steady(given.clone(), &[]).await?) } else { None };
         let Some((compiled, _, None)) = planned else {
             let outcome = if many {
                 for_all_matching(self, &given, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?

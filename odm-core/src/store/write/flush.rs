@@ -97,7 +97,15 @@ impl Work {
                     .and_then(|bytes| linked.check_size(&bytes).map(|()| bytes))?)?),
                 (_, None) => deletes.push(self.unchanged(*entry)?),
                 (Some(before), Some(after)) => {
-                    let filter = self.unchanged(*entry)?;
+                    if let Some(path) =
+                        linked.shard_key.iter().find(|path| !order::same(&path.natural(before), &path.natural(after)))
+                    {
+                        return Err(Error::Usage(format!(
+                            "`{path}` is in the shard key of `{}` and cannot change; delete the document and insert it again",
+                            linked.collection
+                        )));
+                    }
+                    let filter = self.unchanged(*entry)?.and(linked.route([&**before].into_iter()));
                     match self.statement(*entry, before, after)? {
                         Some(statement) => updates.push((filter, statement)),
                         None => drop(unwritten.insert(*entry)),
@@ -105,7 +113,8 @@ impl Work {
                 }
             }
         }
-        self.send(model, inserts, deletes, updates).await?;
+        let deleted = deltas.iter().filter(|delta| delta.after.is_none()).filter_map(|delta| delta.before.as_deref());
+        self.send(model, inserts, (deletes, linked.route(deleted)), updates).await?;
         for id in batch {
             let entry = self.entry_mut(*id);
             (entry.origin, entry.is_dirty) = (Origin::Rule, false);
@@ -173,7 +182,7 @@ impl Work {
         &self,
         model: usize,
         inserts: Vec<crate::bson::RawDocumentBuf>,
-        deletes: Vec<Match>,
+        (deletes, route): (Vec<Match>, Match),
         updates: Vec<(Match, Statement)>,
     ) -> Result<()> {
         let target = self.target(model);
@@ -185,7 +194,7 @@ impl Work {
                 .map(ids)
                 .collect::<Option<_>>()
                 .map_or_else(|| Match::any(deletes), |ids| Match::one_of("_id", ids));
-            missed -= target.delete(filter.render(), true).await?.min(missed);
+            missed -= target.delete(filter.and(route).render(), true).await?.min(missed);
         }
         let (mut statements, is_alone) = (Vec::new(), updates.len() == 1);
         for (filter, statement) in updates {

@@ -125,7 +125,10 @@ impl Work {
             .map(|entry| self.id(*entry).clone())
             .collect();
         if !untouched.is_empty() && !self.is_dry_run {
-            self.target(model).update(Match::one_of("_id", untouched).render(), increment(), Vec::new(), true).await?;
+            let route = self.engine.models[model].route(entries.iter().filter_map(|entry| self.before(*entry)));
+            self.target(model)
+                .update(Match::one_of("_id", untouched).and(route).render(), increment(), Vec::new(), true)
+                .await?;
             entries.iter().for_each(|entry| self.entry_mut(*entry).is_touched = true);
         }
         Ok(())
@@ -134,7 +137,8 @@ impl Work {
     async fn touch(&mut self, model: usize, filter: &Condition, count: usize) -> Result<()> {
         let target = self.target(model);
         let (filter, _) = target.across_versions(Match::of(filter)?, &[]).await?;
-        let touched = if count == 1 {
+        // MongoDB 7.0 refuses a `findAndModify` that lacks the shard key.
+        let touched = if count == 1 && target.model.is_routed(&filter) {
             let found =
                 target.update_and_get(filter.render(), increment(), Vec::new(), None, ReturnDocument::After).await?;
             Vec::from_iter(found.map(|document| self.adopt(model, &document)).transpose()?)

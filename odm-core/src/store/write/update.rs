@@ -96,6 +96,11 @@ impl Target<'_> {
             return Ok((need, None));
         };
         let planned = self.plan_query(&request.query).await?;
+        // A write that lacks the shard key can miss a document whose chunk is moving, so it first reads the key.
+        let moves = |key: &Path| stamped.iter().any(|action| overlaps(&key.dotted(), &action.path.declared_prefix()));
+        if !self.model.is_routed(&planned.filter) || self.model.shard_key.iter().any(moves) {
+            return Ok((need, None));
+        }
         let guards = operators.guards(&planned.filter).and(Match::all(expected));
         let versions = &self.model.shape.versions;
         let is_stable = |version: &u32| {
@@ -199,7 +204,9 @@ impl Target<'_> {
     pub async fn update_all(self, request: UpdateRequest) -> Result<Outcome> {
         let (_, statement) = self.prepare_update(&request).await?;
         let job = Job::Change(Arc::new((request.query.filter.clone(), request.clone().intent())));
-        if let Some(Statement { operators, filter, guards, versions, .. }) = statement {
+        if let Some(Statement { operators, filter, guards, versions, .. }) =
+            statement.filter(|_| self.model.shard_key.is_empty())
+        {
             let usual = guards.and(versions);
             let unusual = filter.clone().and(usual.clone().negated());
             let update = |filter: Match| {
