@@ -209,6 +209,14 @@ async fn the_validator_accepts_exactly_what_the_decoder_accepts(db: Odm) {
 }
 
 #[test]
+fn a_map_takes_the_first_of_two_equal_keys() {
+    let bytes = mongodb::bson::rawdoc! { "a": 1, "b": 2, "b": 3, "a": 4 }.into_bytes();
+    let expected = [("a".to_owned(), 1), ("b".to_owned(), 2)];
+    assert_eq!(from_bytes(&bytes), Ok(BTreeMap::from(expected.clone())));
+    assert_eq!(from_bytes(&bytes), Ok(std::collections::HashMap::from(expected)));
+}
+
+#[test]
 fn a_length_that_lies_reserves_nothing() {
     // A string, an array, a document and binary data that each claim 2 GiB.
     for tag in [0x02, 0x03, 0x04, 0x05] {

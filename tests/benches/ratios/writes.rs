@@ -1,5 +1,7 @@
 //! `insert_many`: the client's processor time for 30,000 orders.
 
+use std::cell::RefCell;
+
 use cpu_time::ProcessTime;
 use futures_util::TryStreamExt;
 use mongodb::bson::doc;
@@ -19,16 +21,22 @@ pub async fn insert_many(odm: &Odm) -> Result<Cases> {
     let batches: Vec<_> = (0..ROUNDS.total()).map(|_| samples::<Order>(ORDERS)).collect();
     let (mut for_baseline, mut for_odm) = (batches.clone(), batches);
     let baseline = odm.database().collection::<Order>("baseline_orders");
-    // Both sides give their orders back, so that neither is timed dropping them.
+    // The orders outlive the rounds. The allocator defers much of a drop's cost, which the next side would pay.
+    let inserted = RefCell::new(Vec::new());
+    let keep = |orders: Vec<Order>| {
+        let count = orders.len();
+        inserted.borrow_mut().push(orders);
+        Ok(count)
+    };
     let measured = ratio_by(
         &|| ProcessTime::now().as_duration(),
         ROUNDS,
         async |_| {
             let orders = for_baseline.pop().ok_or("out of orders")?;
             baseline.insert_many(&orders).await?;
-            Ok(orders)
+            keep(orders)
         },
-        async |_| Ok(odm.insert_many(for_odm.pop().ok_or("out of orders")?).await?),
+        async |_| keep(odm.insert_many(for_odm.pop().ok_or("out of orders")?).await?),
     )
     .await?;
 
