@@ -197,14 +197,16 @@ async fn update_operators_store_what_they_say(db: Odm) {
 async fn a_map_key_is_never_a_path(db: Odm) {
     fill(&db, &["a", "b"]).await;
     let update = || db.update::<Item>(0);
-    for key in ["plain", "a.b", "$inc", "0"] {
+    for key in ["plain", "a.b", "$inc", "$[]", "", "0"] {
         update().set(|i| i.scores().insert(key, 1)).await.unwrap();
         update().set(|i| i.scores().get(key).inc(2)).await.unwrap();
         assert_eq!(column::<Item>(&db, "scores").await, bson!([{ key: 3 }, {}]));
         assert_eq!(ids(&db, |i| i.scores().contains_key(key) & i.scores().get(key).eq(3)).await, [0]);
         update().set(|i| i.scores().remove(key)).await.unwrap();
         assert_eq!(column::<Item>(&db, "scores").await, bson!([{}, {}]));
-    }
+}
+assert!(matches!(update().set(|i| i.scores().insert("a\0b", 1)).await, Err(Error::Usage(_))));
+assert!(ids(&db, |i| i.scores().contains_key("a\0b")).await.is_empty());
 }
 
 #[odm_core::test(schema = schema![Item])]

@@ -36,6 +36,12 @@ mod queries {}
 #[doc = include_str!("../../book/src/writes.md")]
 mod writes {}
 
+#[doc = include_str!("../../book/src/aggregation.md")]
+mod aggregation {}
+
+#[doc = include_str!("../../book/src/change-streams.md")]
+mod change_streams {}
+
 #[doc = include_str!("../../book/src/transactions-and-upkeep.md")]
 mod transactions_and_upkeep {}
 
