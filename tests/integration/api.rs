@@ -204,9 +204,9 @@ async fn a_map_key_is_never_a_path(db: Odm) {
         assert_eq!(ids(&db, |i| i.scores().contains_key(key) & i.scores().get(key).eq(3)).await, [0]);
         update().set(|i| i.scores().remove(key)).await.unwrap();
         assert_eq!(column::<Item>(&db, "scores").await, bson!([{}, {}]));
-}
-assert!(matches!(update().set(|i| i.scores().insert("a\0b", 1)).await, Err(Error::Usage(_))));
-assert!(ids(&db, |i| i.scores().contains_key("a\0b")).await.is_empty());
+    }
+    assert!(matches!(update().set(|i| i.scores().insert("a\0b", 1)).await, Err(Error::Usage(_))));
+    assert!(ids(&db, |i| i.scores().contains_key("a\0b")).await.is_empty());
 }
 
 #[odm_core::test(schema = schema![Item])]
