@@ -71,6 +71,12 @@ pub enum Error {
     )]
     DeletePending { collection: String, id: String },
 
+    /// A node of a tree would become its own ancestor. Nothing was changed.
+    #[error("document {id} of `{collection}` would be its own ancestor")]
+    Cycle { collection: String, id: String },
+    /// A job's lease has run out, so another worker may have it. Nothing was changed.
+    #[error("the lease on job {id} of `{collection}` has run out; extend a lease before it does")]
+    LeaseLost { collection: String, id: String },
     /// A hook refused the write. Nothing was changed.
     #[error("{0}")]
     Hook(std::sync::Arc<dyn std::error::Error + Send + Sync>),

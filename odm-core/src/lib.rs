@@ -11,16 +11,18 @@ extern crate self as odm_core;
 pub mod __private;
 #[cfg(feature = "driver")]
 pub mod admin;
+pub mod attribute;
 #[cfg(feature = "cli")]
 pub mod cli;
 pub mod codec;
 mod error;
 pub mod geo;
 mod id;
+pub mod key;
 #[cfg(feature = "local")]
 pub mod local;
 #[cfg(feature = "driver")]
-mod patterns;
+pub mod patterns;
 pub mod query;
 pub mod schema;
 #[cfg(feature = "driver")]

@@ -131,6 +131,15 @@ pub enum Declared {
     },
     Role(&'static str),
     Statistic(&'static str),
+    Attributes,
+    Outlier {
+        max: usize,
+        flag: Ident,
+    },
+    Tree {
+        link: Ident,
+        is_graph: bool,
+    },
     Index {
         unique: bool,
     },
@@ -169,11 +178,25 @@ pub struct Model {
     pub indexes: Vec<Index>,
     pub shard_key: Vec<(FieldPath, IndexKey)>,
     pub bucket: Option<Bucket>,
+    pub key: Option<Key>,
+    pub queue: Option<Queue>,
     /// The most bytes, and the most documents.
     pub capped: Option<(i64, Option<i64>)>,
     pub closed: bool,
     pub level: String,
     pub action: String,
+}
+
+pub struct Key {
+    pub kind: String,
+    pub segment: Type,
+    pub parent: Option<Type>,
+}
+
+pub struct Queue {
+    pub priority: Option<FieldPath>,
+    pub attempts: u32,
+    pub back_off_millis: i64,
 }
 
 pub struct Step {

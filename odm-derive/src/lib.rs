@@ -12,10 +12,26 @@ mod view;
 use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
 
-/// Makes a struct the documents of a collection.
+/// Makes a struct, or a tagged enum, the documents of a collection.
 #[proc_macro_derive(
     Model,
-    attributes(odm, serde, embed, reference, extended_ref, computed, subset, bucket, schema_version, upgrade)
+    attributes(
+        odm,
+        serde,
+        embed,
+        reference,
+        extended_ref,
+        computed,
+        subset,
+        bucket,
+        schema_version,
+        upgrade,
+        attributes,
+        outlier,
+        tree,
+        key,
+        queue
+    )
 )]
 pub fn derive_model(input: TokenStream) -> TokenStream {
     derive(parse_macro_input!(input as DeriveInput), true)
@@ -24,7 +40,23 @@ pub fn derive_model(input: TokenStream) -> TokenStream {
 /// Gives a struct or an enum a stored form, so that it can be a field of a model.
 #[proc_macro_derive(
     Embedded,
-    attributes(odm, serde, embed, reference, extended_ref, computed, subset, bucket, schema_version, upgrade)
+    attributes(
+        odm,
+        serde,
+        embed,
+        reference,
+        extended_ref,
+        computed,
+        subset,
+        bucket,
+        schema_version,
+        upgrade,
+        attributes,
+        outlier,
+        tree,
+        key,
+        queue
+    )
 )]
 pub fn derive_embedded(input: TokenStream) -> TokenStream {
     derive(parse_macro_input!(input as DeriveInput), false)

@@ -97,7 +97,7 @@ impl Migrate {
                 && odm.sync().forbid_older(model).await?
                 && self.pass(target, &mut report).await?
             {
-                odm.update_catalogue(&model.collection, doc! { "$max": { "oldest": versions.current } }).await?;
+                odm.update_catalogue(&model.catalogue_id(), doc! { "$max": { "oldest": versions.current } }).await?;
                 report.finished.push(model.collection.clone());
             }
         }

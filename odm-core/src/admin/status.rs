@@ -52,9 +52,12 @@ impl Odm {
                 "vars": { "v": { "$ifNull": [stored, 1] } },
                 "in": { "$cond": [{ "$isNumber": "$$v" }, "$$v", Bson::Null] },
             } };
-            let mut stages = target.plan().layout.as_ref().map_or_else(Vec::new, |layout| layout.unpack(&Match::TRUE));
+            let mut stages = match &target.plan().layout {
+                Some(layout) => layout.unpack(&Match::TRUE),
+                None => vec![doc! { "$match": model.of_own_kind(Match::TRUE).render() }],
+            };
             stages.push(doc! { "$group": { "_id": version, "count": { "$sum": 1 } } });
-            let (collection, current, known) = (model.collection.clone(), versions.current, versions.known());
+            let (collection, current, known) = (model.catalogue_id(), versions.current, versions.known());
             let mut status = CollectionStatus { collection, current, known, versions: BTreeMap::new(), malformed: 0 };
             for group in target.aggregate(stages, 1_000).await?.all().await? {
                 let Group { version, count } = from_bytes(&group)?;

@@ -11,7 +11,7 @@ use crate::{
     bson::Bson,
     error::show_id,
     query::compile::Match,
-    schema::order::Key,
+    schema::{link::LinkedModel, order::Key},
     store::{
         target::Target,
         write::{Fault, Job, Outcome, in_batches},
@@ -112,7 +112,9 @@ impl Odm {
 
     async fn walk_models(&self, aim: Aim) -> Result<Report> {
         let (odm, mut report) = (self.all_tenants(), Report::default());
-        let owners: BTreeSet<_> = self.engine().rules.iter().filter_map(|rule| Some(rule.derives()?.0)).collect();
+        let mut owners: BTreeSet<_> = self.engine().rules.iter().filter_map(|rule| Some(rule.derives()?.0)).collect();
+        let has_buckets = |model: &&LinkedModel| model.shape.bucket.as_ref().is_some_and(|bucket| !bucket.native);
+        owners.extend(self.engine().models.iter().filter(has_buckets).map(|model| model.index));
         for model in owners {
             Walk { target: Target::plain(&odm, model), aim: &aim, report: &mut report }.run().await?;
         }
@@ -140,7 +142,7 @@ impl Walk<'_> {
         const STRETCH: usize = 10_000;
         let mut after = Bson::MinKey;
         loop {
-            let ids = self.target.ids(Match::TRUE, Some(&after), STRETCH).await?;
+            let ids = self.target.ids(self.target.holders(Match::TRUE), Some(&after), STRETCH).await?;
             let Some(last) = ids.last().cloned() else { return Ok(()) };
             let looked = self.rebuild(&ids, true).await?;
             let (faulty, left): (Vec<_>, Vec<_>) =

@@ -1,11 +1,14 @@
 //! Stored forms that a field chooses with an attribute, in place of its type's own.
 
+mod attributes;
 mod db_ref;
 mod identifier;
 mod serde;
 
 use std::marker::PhantomData;
 
+pub use self::attributes::{AsAttributes, AttributeValue};
+pub(crate) use self::attributes::{KEY as ATTRIBUTE_KEY, VALUE as ATTRIBUTE_VALUE, entry_shape, write_entry};
 pub use self::db_ref::DbRef;
 pub use self::identifier::{AsObjectId, AsText, TextOrObjectId};
 pub use self::serde::ViaSerde;

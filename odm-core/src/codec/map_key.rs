@@ -6,7 +6,7 @@ use crate::{
     schema::Shape,
 };
 
-pub(super) fn print(key: Bson) -> Result<String, CodecError> {
+pub(crate) fn print(key: Bson) -> Result<String, CodecError> {
     match key {
         Bson::String(text) => return Ok(text),
         Bson::Int32(number) => Some(number.to_string()),
@@ -21,7 +21,7 @@ pub(super) fn print(key: Bson) -> Result<String, CodecError> {
     .ok_or_else(|| CodecError::invalid("a map key stored as text, an integer, a bool, an ObjectId or a UUID"))
 }
 
-pub(super) fn parse(shape: Shape, key: &str) -> Result<Bson, CodecError> {
+pub(crate) fn parse(shape: Shape, key: &str) -> Result<Bson, CodecError> {
     let parsed = match shape {
         Shape::Integer { .. } => return integer(key).map(Bson::Int64),
         // A filter or an update names an entry by the variant's own name, and would miss an alias.

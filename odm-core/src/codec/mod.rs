@@ -6,7 +6,7 @@ pub(crate) mod decimal;
 mod error;
 mod fields;
 pub mod form;
-mod map_key;
+pub(crate) mod map_key;
 mod raw;
 mod reader;
 pub(crate) mod splice;

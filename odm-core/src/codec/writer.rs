@@ -119,6 +119,22 @@ impl Writer {
         Ok(())
     }
 
+    /// Appends the document that `write` writes, with one more field.
+    #[doc(hidden)]
+    pub fn ending_with(
+        &mut self,
+        header: &str,
+        value: i32,
+        write: impl FnOnce(&mut Self) -> Result<Tag, CodecError>,
+    ) -> Result<Tag, CodecError> {
+        let start = self.bytes.len();
+        let tag = write(self)?;
+        self.bytes.pop();
+        self.depth += 1;
+        self.field::<super::Plain, _>(header, &value)?;
+        self.close(start, tag)
+    }
+
     /// Appends a field whose key is only known at run time.
     #[inline]
     pub(crate) fn entry(
@@ -212,7 +228,7 @@ impl Writer {
     }
 
     /// Runs `write`, and returns its type with the bytes that it appended.
-    pub(super) fn watch(
+    pub(crate) fn watch(
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<Tag, CodecError>,
     ) -> Result<Raw<'_>, CodecError> {

@@ -59,6 +59,10 @@ fn is_summarised(relation: &Relation, linked: &Linked) -> bool {
 fn cascade_meets_restrict(from: usize, linked: &Linked) -> bool {
     let (mut reached, mut at) = (vec![from], 0);
     while let Some(&model) = reached.get(at) {
+        // A node with children cannot be deleted without them.
+        if linked.models[model].tree.is_some() {
+            return true;
+        }
         for derivation in &linked.derivations {
             match derivation {
                 Derivation::Relation(next) if next.target == model && next.on_delete == OnDelete::Restrict => {

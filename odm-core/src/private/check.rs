@@ -12,13 +12,14 @@ use crate::{
         Field, Operand, Path,
         kind::{self, Always, Comparable, Maybe, Numeric, capabilities},
     },
-    schema::declaration::PathFn,
+    schema::declaration::{PathFn, TreeLink},
 };
 
 capabilities! {
     #[diagnostic::on_unimplemented(message = "`length` needs text, bytes, a list or a map")]
-    HasLength for [] kind::Text, [] kind::Exact, [I, G, const GROWS: bool] kind::List<I, G, GROWS>, [K, V] kind::Map<K, V>;
-
+    HasLength for [] kind::Text, [] kind::Exact, [I, G, const GROWS: bool] kind::List<I, G, GROWS>, [K, V] kind::Map<K, V>, [K, V] kind::Attributes<K, V>;
+    #[diagnostic::on_unimplemented(message = "an outlier's flag is a `bool`")]
+    IsFlag for [] bool;
     #[diagnostic::on_unimplemented(message = "this constraint needs a field that holds text")]
     IsText for [] kind::Text, [] kind::Exact;
 
@@ -77,6 +78,31 @@ field_checks! {
     by [Parent] where (T: MayReferTo<Parent>);
     key [Holder] where (Holder: HoldsKey<T>);
     copy [Sibling, Count] where (Sibling: HoldsCopy<T, O, Count>);
+}
+
+macro_rules! tree_links {
+    ($($function:ident $link:ident $capability:ident $type:ty, $message:literal;)*) => {$(
+        #[diagnostic::on_unimplemented(message = $message)]
+        pub trait $capability<M> {}
+
+        #[diagnostic::do_not_recommend]
+        impl<M: Identified> $capability<M> for $type {}
+
+        pub const fn $function<T: $capability<M>, M>() -> TreeLink {
+            TreeLink::$link
+        }
+    )*};
+}
+
+tree_links! {
+    parent_link Parent IsParent Option<Id<M>>, "`#[tree(parent)]` needs an `Option<Id<{M}>>`";
+    children_link Children IsChildren Vec<Id<M>>, "`#[tree(children)]` needs a `Vec<Id<{M}>>`";
+    ancestors_link Ancestors IsAncestors Vec<Id<M>>, "`#[tree(ancestors)]` needs a `Vec<Id<{M}>>`";
+    path_link Path IsPath String, "`#[tree(path)]` needs a `String`";
+}
+
+pub const fn flag<T: IsFlag>(position: usize) -> usize {
+    position
 }
 
 pub fn is_flat<K: IsFlat>() {}

@@ -25,6 +25,7 @@ pub use crate::{
         CodecError, Fields, Form, Raw, Reader, Stored, Tag, Variant, Writer, form,
         value::{decode, encode},
     },
+    key::{Key, Keyed},
     query::{
         Filter, Patch, Update,
         kind::{self, HasFields},
@@ -35,7 +36,7 @@ pub use crate::{
         constraint::Constraint,
         declaration::Declaration,
         index::{IndexDeclaration, IndexKey},
-        model::{BucketShape, ModelShape, Validation},
+        model::{BucketShape, KeyShape, ModelShape, QueueModel, QueueShape, TreeModel, Validation},
         version::{Change, Converter, VersionStep, Versions},
     },
 };

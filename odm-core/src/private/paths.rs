@@ -32,6 +32,10 @@ pub fn child<P: Parent, F: Form<T>, T, A>(parent: &P, index: usize) -> Child<P, 
     F::Kind::handle::<P::Model, T, (Always, A), F>(parent.path().member(index))
 }
 
+pub fn shared_id<P: Parent, T: crate::codec::Stored>(parent: &P) -> Child<P, Plain, T, crate::query::kind::Owned> {
+    T::Kind::handle::<P::Model, T, (Always, crate::query::kind::Owned), Plain>(parent.path().id())
+}
+
 /// The fields of a struct variant, which has no type and so no operators of its own.
 pub type Part<P, D, const N: usize> =
     <D as HasFields<N>>::Fields<Field<<P as Parent>::Model, NoValue, Derived<D, N>, Always, <P as Parent>::Access>>;

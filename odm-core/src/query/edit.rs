@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Error, Result,
     bson::Bson,
-    schema::{Shape, order},
+    schema::{Shape, Tagging, order},
 };
 
 /// The natural values that an update expects to find at its paths.
@@ -35,6 +35,13 @@ fn compare(path: &Path, read: &Bson, edited: &Bson, found: &mut (Vec<Action>, Ex
     let steps: Vec<_> = match (shape.required(), old.as_deref(), new.as_deref()) {
         (Shape::Struct(shape), Some(_), Some(_)) => {
             shape.fields.iter().filter(|field| !field.is_owned()).map(Step::Field).collect()
+        }
+        (Shape::Enum(shape), Some(old), Some(new))
+            if let Some(index) = shape.variant_of(old).filter(|index| shape.variant_of(new) == Some(*index))
+                && shape.variants[index].content.is_some()
+                && shape.variants[index].tagging != Tagging::Untagged =>
+        {
+            vec![Step::Variant(shape, index)]
         }
         (Shape::Map { value, .. }, Some(Bson::Document(old)), Some(Bson::Document(new))) => {
             // A flattened map shares its document with declared fields, which are not its entries.

@@ -32,7 +32,7 @@ impl Condition {
                 _ if plain => scalars.push(value),
                 Shape::Spelled(_) => scalars.extend(shape.spellings(&shape.natural(&value))),
                 Shape::Any if !is_id && holds_fields(&value) => others.push(Self::has_parts(path, &value)),
-                Shape::Any | Shape::Scalar(_) => scalars.push(value),
+                Shape::Any | Shape::Scalar(_) | Shape::Mixed(_) => scalars.push(value),
                 Shape::Opaque { .. } if is_id => scalars.push(value),
                 _ if is_id => scalars.push(shape.stored(&shape.natural(&value))),
                 _ => others.push(structured(path, &value)),

@@ -66,6 +66,8 @@ leaves! {
     List [I, G, const GROWS: bool = true] [I: 'static, G: 'static, const GROWS: bool] [I, G, GROWS] (I, G);
     /// Maps from `K` to `V`.
     Map [K, V] [K: 'static, V: 'static] [K, V] (K, V);
+    /// Maps from `K` to `V` with `#[attributes]`.
+    Attributes [K, V] [K: 'static, V: 'static] [K, V] (K, V);
 }
 
 /// Arrays of a fixed length.
@@ -144,7 +146,7 @@ capabilities! {
         note = "a field stored through serde is opaque; give its type a stored form of its own"
     )]
     Equatable for [] Integer, [] Float, [] Decimal, [] Text, [] Ordered, [] Exact,
-        [I, G, const GROWS: bool] List<I, G, GROWS>, [K, V] Map<K, V>, [D] Derived<D>;
+        [I, G, const GROWS: bool] List<I, G, GROWS>, [K, V] Map<K, V>, [K, V] Attributes<K, V>, [D] Derived<D>;
 
     /// Kinds that the server orders as Rust does.
     #[diagnostic::on_unimplemented(

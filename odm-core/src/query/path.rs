@@ -3,8 +3,9 @@ use std::{borrow::Cow, fmt, sync::Arc};
 use super::Condition;
 use crate::{
     Result,
-    bson::Bson,
-    schema::{EnumShape, FieldShape, ListKind, Shape, ShapeFn},
+    bson::{Bson, doc},
+    codec::form::{ATTRIBUTE_KEY, ATTRIBUTE_VALUE},
+    schema::{EnumShape, FieldShape, ListKind, Shape, ShapeFn, order},
 };
 
 /// A way from a root value to a value inside it, with what is declared at each step.
@@ -27,6 +28,11 @@ pub(crate) enum Step {
         index: usize,
         item: ShapeFn,
     },
+    /// The element of an array of attributes that has this stored key.
+    Attribute {
+        key: Arc<Bson>,
+        item: ShapeFn,
+    },
     /// Every element of an array that passes the filter.
     Each {
         item: ShapeFn,
@@ -45,6 +51,7 @@ impl Step {
             Step::Variant(shape, index) => shape.variants[*index].content_shape(),
             Step::Key { value: shape, .. }
             | Step::Index { item: shape, .. }
+            | Step::Attribute { item: shape, .. }
             | Step::Each { item: shape, .. }
             | Step::Values { value: shape } => shape(),
         }
@@ -75,9 +82,14 @@ impl Step {
             }
             .map(Cow::Borrowed),
             Step::Index { index, .. } => parent.as_array()?.get(*index).map(Cow::Borrowed),
+            Step::Attribute { key, .. } => parent.as_array()?.iter().find(|item| has_key(item, key)).map(Cow::Borrowed),
             Step::Each { .. } | Step::Values { .. } => None,
         }
     }
+}
+
+fn has_key(attribute: &Bson, key: &Bson) -> bool {
+    attribute.as_document().and_then(|fields| fields.get(ATTRIBUTE_KEY)).is_some_and(|own| order::same(own, key))
 }
 
 /// A stored value as a read takes it: nothing for `None`, and an array for a lone element.
@@ -237,6 +249,20 @@ fn edit(shape: Shape, steps: &[Step], slot: &mut Option<Bson>, change: Editor<'_
         let mut child = Some(std::mem::take(item));
         let result = edit(step.shape(), rest, &mut child, change);
         *item = child.unwrap_or_else(|| step.shape().none());
+        return result;
+    }
+    if let (Step::Attribute { key, .. }, Bson::Array(items)) = (step, &mut *parent) {
+        let at = items.iter().position(|item| has_key(item, key)).unwrap_or(items.len());
+        let stored = (at < items.len()).then(|| items.remove(at));
+        let mut child = stored.or_else(|| (!rest.is_empty()).then(|| doc! { ATTRIBUTE_KEY: &**key }.into()));
+        let result = edit(step.shape(), rest, &mut child, change);
+        // An attribute without a value is none.
+        let has_value = |item: &Bson| {
+            item.as_document()
+                .and_then(|fields| fields.get(ATTRIBUTE_VALUE))
+                .is_some_and(|value| *value != Bson::Null || rest.is_empty())
+        };
+        items.splice(at..at, child.filter(has_value));
         return result;
     }
     let keys = step.keys();

@@ -42,7 +42,12 @@ impl Projection {
     fn enter<R>(&mut self, path: &Path, whole: bool, slice: Option<i64>, inside: impl FnOnce(&mut Self) -> R) -> R {
         let outer = (self.prefix.clone(), self.covered);
         for (at, step) in path.steps.iter().enumerate() {
-            let (Step::Field(field), is_last) = (step, at + 1 == path.steps.len()) else { continue };
+            let (Step::Field(field), is_last) = (step, at + 1 == path.steps.len()) else {
+                // A variant is known by its tag, so its enum is fetched whole.
+                self.paths.extend((!self.covered).then(|| (self.prefix.clone(), None)));
+                self.covered = true;
+                continue;
+            };
             let is_plain = field.aliases.is_empty() && field.default.is_none() && !step.shape().is_optional();
             let is_lone = matches!(step.shape().required(), Shape::List { kind: ListKind::OneOrMany, .. });
             if !self.covered && (!is_plain || is_lone || is_last && whole) {
@@ -66,12 +71,25 @@ impl Projection {
 
 /// Reads the value that a read of the whole would give at `steps`, unless that is `None`.
 /// `owner` is the outermost type that reads the document `value`.
-fn read_at<T>(
+pub(crate) fn read_at<T>(
     owner: Shape,
     steps: &[Step],
     value: Raw<'_>,
     read: &dyn Fn(Raw<'_>) -> Result<T, CodecError>,
 ) -> Result<Option<T>, CodecError> {
+    if let [Step::Variant(shape, index), rest @ ..] = steps {
+        let variant = &shape.variants[*index];
+        let name = variant.tag_key().map(|tag| value.get(tag)).transpose()?;
+        if name.is_some_and(|name| !name.and_then(Raw::text).is_some_and(|name| variant.names.contains(&name))) {
+            return Ok(None);
+        }
+        let content = variant.content_keys().iter().find_map(|key| value.get(key).transpose()).transpose()?;
+        return match content {
+            Some(content) => read_at(variant.content_shape(), rest, content, read),
+            None if variant.content_keys().is_empty() => read_at(owner, rest, value, read),
+            None => Ok(None),
+        };
+    }
     let [Step::Field(field), rest @ ..] = steps else {
         return read(value).map(Some);
     };

@@ -17,7 +17,7 @@ pub enum Declaration {
     /// `#[embed(keep_last = n)]`.
     KeepLast(usize),
     Reference(Reference),
-    /// The field is filled by a sibling's `#[extended_ref]`.
+    /// A rule that another declaration names fills the field, as a sibling's `#[extended_ref]` does.
     Copied,
     Function(Function),
     Total(Total),
@@ -25,6 +25,16 @@ pub enum Declaration {
     Role(Role),
     /// `#[bucket(min, max, sum)]` on a field.
     Statistic(Statistic),
+    Attributes,
+    /// `flag` is the sibling that says whether there is any overflow, by position.
+    Outlier {
+        max: usize,
+        flag: usize,
+    },
+    Tree {
+        link: TreeLink,
+        is_graph: bool,
+    },
     /// The library fills the field, so builders need a value to put there meanwhile.
     Owned {
         has_placeholder: fn() -> bool,
@@ -46,6 +56,14 @@ pub enum OnDelete {
     Cascade,
     Unset,
     Keep,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum TreeLink {
+    Parent,
+    Children,
+    Ancestors,
+    Path,
 }
 
 pub struct Reference {

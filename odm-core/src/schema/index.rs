@@ -2,7 +2,7 @@
 
 use super::{
     Shape,
-    declaration::{OnDelete, Operation, PathFn, Role},
+    declaration::{Declaration, OnDelete, Operation, PathFn, Role},
     link::{Derivation, LinkedModel, refuse},
     order,
     version::overlaps,
@@ -10,7 +10,10 @@ use super::{
 use crate::{
     Result,
     bson::{self, Bson, Document, doc},
-    codec::Tag,
+    codec::{
+        Tag,
+        form::{ATTRIBUTE_KEY, ATTRIBUTE_VALUE},
+    },
     query::{Condition, Path, Step, compile::Match},
 };
 
@@ -91,6 +94,11 @@ impl IndexDeclaration {
             };
         }
         let mut partial = Match::of(&self.partial.map_or(Condition::ALWAYS, |partial| partial()))?;
+        if !self.sparse {
+            let mut variants: Vec<_> = paths.iter().map(super::variants::of_own_variants).collect();
+            variants.dedup();
+            partial = partial.and(Match::all(variants));
+        }
         if self.unique {
             options.insert("unique", true);
             if !self.sparse {
@@ -133,7 +141,8 @@ pub(super) fn may_be_unstored(model: &LinkedModel, path: &Path) -> bool {
     let versions = &model.shape.versions;
     let has_stand_in =
         |step: &Step| matches!(step, Step::Field(field) if field.default.is_some() || !field.aliases.is_empty());
-    path.may_be_absent()
+    model.shape.key.is_some()
+        || path.may_be_absent()
         || path.shape().may_be_array()
         || path.steps.iter().any(has_stand_in)
         || versions
@@ -216,16 +225,11 @@ pub(super) fn add_implied(models: &mut [LinkedModel], derivations: &[Derivation]
     wanted.sort_by_key(|(_, _, keys)| std::cmp::Reverse(keys.len()));
     for (model, ids, keys) in wanted {
         let in_map = ids.steps.iter().any(|step| matches!(step, Step::Values { .. }));
-        if !in_map && ids.dotted() != "_id" && !models[model].indexes.iter().any(|index| index.serves(&keys)) {
-            let mut index = Index::new(keys, Document::new());
-            if models[model].indexes.iter().any(|other| other.name == index.name) {
-                index.name.push_str("_all");
-            }
-            models[model].indexes.push(index);
+        if !in_map && ids.dotted() != "_id" {
+            models[model].ensure_index(keys);
         }
     }
-    models.iter_mut().for_each(add_own);
-    Ok(())
+    models.iter_mut().try_for_each(add_own)
 }
 
 /// A key that references name must not name two documents. An index that merely contains it does not see to that.
@@ -251,11 +255,38 @@ fn make_unique(model: &mut LinkedModel, key: &Path) {
     }
 }
 
-fn add_own(model: &mut LinkedModel) {
+fn add_own(model: &mut LinkedModel) -> Result<()> {
+    if model.tree.is_some() {
+        forbid_expiry(model, "the nodes of a tree")?;
+    }
+    let has_attributes = |(path, declared): &(&Path, &Declaration)| {
+        matches!(declared, Declaration::Attributes) && path.declared_prefix() == path.dotted()
+    };
+    let attributes = model.declarations().filter(has_attributes).map(|(path, _)| {
+        [ATTRIBUTE_KEY, ATTRIBUTE_VALUE].into_iter().map(|key| (format!("{}.{key}", path.dotted()), 1.into())).collect()
+    });
+    let links = model.tree.iter().flat_map(|tree| tree.links()).map(|link| doc! { link.dotted(): 1 });
+    let claims = model.shape.queue.iter().flat_map(|queue| queue.index_keys(model));
+    for keys in attributes.chain(links).chain(claims).collect::<Vec<Document>>() {
+        model.ensure_index(keys);
+    }
     if let Some(bucket) = &model.shape.bucket {
         model.indexes = bucket.indexes(model);
     } else if model.shape.versions.known().count() > 1 {
         model.indexes.push(Index::new(doc! { model.shape.versions.key: 1 }, Document::new()));
+    }
+    Ok(())
+}
+
+impl LinkedModel {
+    fn ensure_index(&mut self, keys: Document) {
+        if !self.indexes.iter().any(|index| index.serves(&keys)) {
+            let mut index = Index::new(keys, Document::new());
+            if self.indexes.iter().any(|other| other.name == index.name) {
+                index.name.push_str("_all");
+            }
+            self.indexes.push(index);
+        }
     }
 }
 

@@ -130,7 +130,11 @@ impl Drawing {
                 _ => String::new(),
             };
             // A DBRef is stored as a document, and is drawn as the reference that it is.
-            if !field.declared.iter().any(|declared| matches!(declared, Declaration::Reference(_))) {
+            if !field
+                .declared
+                .iter()
+                .any(|declared| matches!(declared, Declaration::Reference(_) | Declaration::Attributes))
+            {
                 self.embed(holder, (field.shape)(), None, format!("{}{amount}", field.name));
             }
         }
@@ -199,14 +203,22 @@ fn notes(model: &LinkedModel) -> Vec<String> {
         format!("{kind} by {}", key.join(", "))
     });
     let version = (shape.versions.current > 1).then(|| format!("version {}", shape.versions.current));
-    [version, bucket, shape.capped.map(|_| "capped".to_owned())].into_iter().flatten().collect()
+    let key = shape.key.as_ref().map(|key| format!("kind {}", key.kind));
+    let flags = [(shape.capped.is_some(), "capped"), (shape.queue.is_some(), "queue")];
+    let flags = flags.into_iter().map(|(is_set, word)| is_set.then(|| word.to_owned()));
+    [version, bucket, key].into_iter().chain(flags).flatten().collect()
 }
 
 /// A field's name, with what the library does to it.
 fn member(field: &FieldShape, siblings: &[FieldShape]) -> String {
+    let fills_it = |declared: &Declaration| matches!(declared, Declaration::Reference(reference) if reference.copies.iter().any(|copy| siblings[copy.field].key == field.key));
+    let is_copy = || siblings.iter().flat_map(|sibling| sibling.declared).any(fills_it);
     let note = |declared: &Declaration| match declared {
         Declaration::Reference(_) => Some("reference".to_owned()),
-        Declaration::Copied => Some("copy".to_owned()),
+        Declaration::Copied => is_copy().then(|| "copy".to_owned()),
+        Declaration::Attributes => Some("attributes".to_owned()),
+        Declaration::Outlier { max, .. } => Some(format!("outlier past {max}")),
+        Declaration::Tree { .. } => Some("tree".to_owned()),
         Declaration::Total(_) => Some("computed".to_owned()),
         Declaration::Subset(_) => Some("subset".to_owned()),
         Declaration::Statistic(statistic) => Some(statistic.name().to_owned()),

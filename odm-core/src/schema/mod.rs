@@ -6,6 +6,7 @@ pub(crate) mod declaration;
 mod export;
 mod fields;
 pub(crate) mod index;
+mod kinds;
 pub(crate) mod link;
 mod map;
 mod members;
@@ -13,18 +14,22 @@ pub(crate) mod merge;
 pub(crate) mod model;
 pub(crate) mod natural;
 pub(crate) mod order;
+pub(crate) mod outlier;
 pub(crate) mod pattern;
+pub(crate) mod queue;
 mod shape;
 mod shard;
 mod spelling;
+pub(crate) mod tree;
 pub(crate) mod validator;
+mod variants;
 pub(crate) mod version;
 
 pub use export::ExportError;
 #[cfg(feature = "cli")]
 pub(crate) use export::to_json;
 pub use map::{Map, MapEdge, MapEdgeKind, MapNode};
-pub use model::{Identified, Model};
+pub use model::{Identified, Model, QueueModel, TreeModel};
 pub(crate) use shape::{BOOKKEEPING, EXACT_DOUBLE};
 pub use shape::{EnumShape, FieldShape, ListKind, Shape, ShapeFn, StructShape, Tagging, VariantShape};
 pub use spelling::Spelling;
@@ -67,8 +72,13 @@ impl Schema {
 
     /// Each collection's name and validator, `{"$jsonSchema": ..}`, as `sync` installs it.
     pub fn validators(&self) -> Result<Vec<(String, Document)>> {
-        let render = |model: &link::LinkedModel| (model.collection.clone(), validator::render(model));
-        Ok(self.link()?.models.iter().filter(|model| !model.shape.is_time_series()).map(render).collect())
+        let models = self.link()?.models;
+        let render = |model: &link::LinkedModel| (model.collection.clone(), validator::render(&models, model, |_| 0));
+        Ok(models
+            .iter()
+            .filter(|model| model.leads_collection() && !model.shape.is_time_series())
+            .map(render)
+            .collect())
     }
 
     pub(crate) fn link(&self) -> Result<link::Linked> {

@@ -1,6 +1,11 @@
 use std::any::TypeId;
 
-use super::{ShapeFn, index::IndexDeclaration, version::Versions};
+use super::{
+    ShapeFn,
+    declaration::{ModelFn, PathFn},
+    index::IndexDeclaration,
+    version::Versions,
+};
 use crate::{
     codec::Stored,
     query::{
@@ -43,6 +48,30 @@ pub trait Identified: Model {
     fn encode_key(key: &crate::Id<Self>) -> Result<crate::bson::Bson, crate::codec::CodecError>;
 }
 
+/// A model with a `#[tree(..)]` field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no tree",
+    note = "put `#[tree(parent)]` or another link on a field"
+)]
+pub trait TreeModel: Identified {}
+
+/// A model with `#[queue]`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is no queue", note = "put `#[queue]` on the model")]
+pub trait QueueModel: Identified {}
+
+#[doc(hidden)]
+pub struct KeyShape {
+    pub kind: &'static str,
+    pub parent: Option<ModelFn>,
+}
+
+#[doc(hidden)]
+pub struct QueueShape {
+    pub priority: Option<PathFn>,
+    pub attempts: u32,
+    pub back_off_millis: i64,
+}
+
 #[doc(hidden)]
 pub struct ModelShape {
     pub name: &'static str,
@@ -53,6 +82,8 @@ pub struct ModelShape {
     pub indexes: &'static [IndexDeclaration],
     pub shard_key: &'static [(super::declaration::PathFn, super::index::IndexKey)],
     pub bucket: Option<BucketShape>,
+    pub key: Option<KeyShape>,
+    pub queue: Option<QueueShape>,
     /// The most bytes, and the most documents, of a capped collection.
     pub capped: Option<(i64, Option<i64>)>,
     pub validation: Validation,

@@ -26,6 +26,8 @@ pub enum Shape {
     Opaque { optional: fn() -> bool },
     /// Any value of one BSON type.
     Scalar(Tag),
+    /// Any value of one of several BSON types, none of which is a document, an array or a regular expression.
+    Mixed(&'static [Tag]),
     /// A whole number from `min` to `max`, written as a long if `wide` and otherwise as an int.
     Integer { min: i64, max: i64, wide: bool },
     /// A double, read as an `f32` if `single`.
@@ -338,6 +340,7 @@ impl Shape {
                     (Tagging::Untagged, content) => content.into(),
                 }
             }),
+            Shape::Mixed(tags) => tags.first().map_or(Bson::Null, |tag| inner(Shape::Scalar(*tag))),
             Shape::Any | Shape::Opaque { .. } | Shape::Optional { .. } | Shape::Scalar(_) => Bson::Null,
         }
     }

@@ -62,20 +62,34 @@ impl Call {
     }
 
     /// Runs a read in its span and within its timeout.
-    pub async fn read<T>(&self, operation: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let work = work.instrument(self.span(operation));
-        match self.options.as_ref().and_then(|options| options.timeout) {
-            Some(limit) => tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout)),
-            None => work.await,
+    ///
+    /// The work is boxed at once: each future around it would hold a copy, and in a debug build so would the stack.
+    pub fn read<T>(
+        &self,
+        operation: &'static str,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        let work = Box::pin(work).instrument(self.span(operation));
+        async {
+            match self.options.as_ref().and_then(|options| options.timeout) {
+                Some(limit) => tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout)),
+                None => work.await,
+            }
         }
     }
 
     /// Runs a write in its span. Inside a transaction, writes take turns.
-    pub async fn write<T>(&self, operation: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let work = work.instrument(self.span(operation));
-        match &self.odm.0.turn {
-            Some(turn) => turn.take(work).await,
-            None => work.await,
+    pub fn write<T>(
+        &self,
+        operation: &'static str,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        let work = Box::pin(work).instrument(self.span(operation));
+        async {
+            match &self.odm.0.turn {
+                Some(turn) => turn.take(work).await,
+                None => work.await,
+            }
         }
     }
 }

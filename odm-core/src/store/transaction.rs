@@ -196,7 +196,7 @@ pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
     loop {
         let ending = Ending(begin(odm, options).await?, odm);
         let tx = odm.changed(|handle| handle.turn = Some(ending.0.clone()));
-        let result = timeout_at(patience.deadline, INSIDE.scope(identity(odm), body(tx))).await;
+        let result = timeout_at(patience.deadline, INSIDE.scope(identity(odm), Box::pin(body(tx)))).await;
         let session = ending.0.attempt.session.lock().await.take();
         let State { first_error, tasks, is_cut_off, .. } = std::mem::take(&mut *ending.0.state());
         let is_cut_off = is_cut_off || result.is_err();

@@ -169,7 +169,7 @@ impl<'a> Target<'a> {
     pub async fn update_and_get(
         self,
         filter: Document,
-        update: Document,
+        update: impl Into<mongodb::options::UpdateModifications>,
         array_filters: Vec<Document>,
         sort: Option<Document>,
         image: ReturnDocument,

@@ -16,8 +16,8 @@ impl Context<'_> {
                 self.handle(format_ident!("{name}Fields"), 0, self.field_methods(record, None), None)
             }
             Body::Enum(variants) => {
-                let methods =
-                    variants.iter().enumerate().map(|(index, variant)| self.variant_methods(variant, index)).collect();
+                let methods = variants.iter().enumerate().map(|(index, variant)| self.variant_methods(variant, index));
+                let methods = methods.chain(self.id_method(variants)).collect();
                 let mut handles = self.handle(format_ident!("{name}Variants"), 0, methods, None);
                 for (index, variant) in variants.iter().enumerate() {
                     if let Content::Record(record) = &variant.content {
@@ -83,6 +83,19 @@ impl Context<'_> {
             }
         };
         record.stored().enumerate().map(method).collect()
+    }
+
+    /// The one field that all variants of a model share.
+    fn id_method(&self, variants: &[Variant]) -> Option<TokenStream> {
+        let (own, visibility) = (&self.own, &self.item.visibility);
+        (self.item.model.is_some() && variants.iter().all(|variant| variant.name != "Id")).then(|| {
+            quote! {
+                #[doc(hidden)]
+                #visibility fn id(&self) -> __odm::Child<__P, __odm::form::Plain, __odm::Id<#own>, __odm::kind::Owned> {
+                    __odm::shared_id::<__P, __odm::Id<#own>>(&self.0)
+                }
+            }
+        })
     }
 
     fn variant_methods(&self, variant: &Variant, index: usize) -> TokenStream {

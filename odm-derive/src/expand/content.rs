@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::{Codec, Context, optional};
-use crate::ast::{Content, Field, Record};
+use crate::ast::{Body, Content, Field, Record};
 
 /// A key as the writer takes it: after a byte for the type, and terminated.
 pub fn header(key: &str) -> String {
@@ -206,7 +206,8 @@ impl Context<'_> {
 
     /// The version's key and number, which follow the id so that a read finds them at once.
     fn version_after(&self, field: &Field) -> Option<(&str, i32)> {
-        let model = self.item.model.as_ref().filter(|model| model.version > 1)?;
+        let model =
+            self.item.model.as_ref().filter(|model| model.version > 1 && !matches!(self.item.body, Body::Enum(_)))?;
         let stored: Vec<_> = self.item.fields().into_iter().filter(|field| !field.skip && !field.flatten).collect();
         let first = stored.iter().find(|field| field.is_id).or(stored.first())?;
         (first.number == field.number).then_some((&model.version_key, model.version as i32))

@@ -22,7 +22,7 @@ fn span_of(names: &[syn::Ident]) -> Span {
 }
 
 /// A function that gives the path, after `check` has had the field's types.
-fn path_fn(check: TokenStream, model: impl ToTokens, path: &FieldPath) -> TokenStream {
+pub fn path_fn(check: TokenStream, model: impl ToTokens, path: &FieldPath) -> TokenStream {
     let field = field_of(model, path);
     quote_spanned!(span_of(&path.0)=> || __odm::#check(#field))
 }
@@ -100,6 +100,18 @@ impl Context<'_> {
             ),
             Declared::KeepLast(len) => quote!(KeepLast(#len)),
             Declared::Copied => quote!(Copied),
+            Declared::Attributes => quote!(Attributes),
+            Declared::Outlier { max, flag } => {
+                let position = record.position(flag)?;
+                let flag = &record.stored().nth(position)?.ty;
+                let flag = quote_spanned!(flag.span()=> __odm::check::flag::<#flag>(#position));
+                quote!(Outlier { max: #max, flag: #flag })
+            }
+            Declared::Tree { link, is_graph } => {
+                let (own, check) = (&self.own, format_ident!("{link}_link", span = ty.span()));
+                let link = quote_spanned!(ty.span()=> __odm::check::#check::<#ty, #own>());
+                quote!(Tree { link: #link, is_graph: #is_graph })
+            }
             Declared::Role(name) | Declared::Statistic(name) => {
                 let (family, name) = (
                     if matches!(declared, Declared::Role(_)) { quote!(Role) } else { quote!(Statistic) },

@@ -46,11 +46,16 @@ impl Context<'_> {
                 (variant.content.pattern(&variant.constructor()), self.write_variant(variant, index));
             quote!(#pattern => { #write })
         });
+        let mut write = if variants.is_empty() { quote!(match *self {}) } else { quote!(match self { #(#arms)* }) };
+        if let Some(model) = self.item.model.as_ref().filter(|model| model.version > 1) {
+            let (key, version) = (header(&model.version_key), model.version as i32);
+            write = quote!(__out.ending_with(#key, #version, |__out| #write));
+        }
         Codec {
             kind: quote!(__odm::kind::Derived<Self>),
             shape: self.enum_shape(variants),
             read: self.read_enum(variants),
-            write: if variants.is_empty() { quote!(match *self {}) } else { quote!(match self { #(#arms)* }) },
+            write,
             more: TokenStream::new(),
         }
     }

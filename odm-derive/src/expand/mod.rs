@@ -57,12 +57,10 @@ pub fn item(item: &Item) -> TokenStream {
         },
     );
     let (core, forms, accessors) = (&item.core, context.form_impls(), context.accessors());
-    let (model, builder) = match &item.body {
-        Body::Content(Content::Record(record)) => (
-            item.model.as_ref().map(|model| context.model(model, record)),
-            item.has_builder.then(|| context.builder(record)),
-        ),
-        _ => (None, None),
+    let model = item.model.as_ref().map(|model| context.model(model));
+    let builder = match &item.body {
+        Body::Content(Content::Record(record)) if item.has_builder => Some(context.builder(record)),
+        _ => None,
     };
     let (patch, patch_impls) = match (&item.patch, &item.body) {
         (Some(patch), Body::Content(Content::Record(record))) => Some(context.patch(patch, record)),

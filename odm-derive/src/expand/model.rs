@@ -6,18 +6,23 @@ use syn::spanned::Spanned;
 
 use super::{
     Context,
-    declarations::{condition, field_of},
+    declarations::{condition, field_of, path_fn},
     optional,
 };
-use crate::ast::{Bucket, Change, Index, IndexKey, Model, Record, Step};
+use crate::ast::{Bucket, Change, Declared, Index, IndexKey, Key, Model, Queue, Step};
 
 impl Context<'_> {
-    pub(super) fn model(&self, model: &Model, record: &Record) -> TokenStream {
+    pub(super) fn model(&self, model: &Model) -> TokenStream {
         let Model { collection, version, version_key, closed, level, action, .. } = model;
-        let (name, skips_fields) = (self.item.name.to_string(), record.fields.iter().any(|field| field.skip));
+        let (name, skips_fields) = (self.item.name.to_string(), self.item.fields().iter().any(|field| field.skip));
         let (steps, indexes) = (model.steps.iter().map(step), model.indexes.iter().map(index));
         let shard_key = index_keys(&model.shard_key);
         let bucket = optional(model.bucket.as_ref().map(bucket));
+        let queue = optional(model.queue.as_ref().map(queue));
+        let key = optional(model.key.as_ref().map(|Key { kind, parent, .. }| {
+            let parent = optional(parent.as_ref().map(|parent| quote!(<#parent as __odm::Model>::model)));
+            quote!(__odm::KeyShape { kind: #kind, parent: #parent })
+        }));
         let capped = optional(model.capped.map(|(bytes, max)| {
             let max = optional(max);
             quote!((#bytes, #max))
@@ -34,7 +39,9 @@ impl Context<'_> {
                         indexes: &[#(#indexes),*],
                         shard_key: #shard_key,
                         bucket: #bucket,
-                    capped: #capped,
+                        key: #key,
+                        queue: #queue,
+                        capped: #capped,
                         validation: __odm::Validation { closed: #closed, level: #level, action: #action },
                         skips_fields: #skips_fields,
                     }
@@ -45,14 +52,48 @@ impl Context<'_> {
         let shared = quote!(#(#parameters: ::core::marker::Send + ::core::marker::Sync,)*);
         let mut impls = self.implement_where(quote!(__odm::Model), shared.clone(), body);
         if model.bucket.is_none() {
-            impls.extend(self.identified(model, record, shared));
+            impls.extend(self.identified(model, shared.clone()));
         }
+        let is_link = |declared: &Declared| matches!(declared, Declared::Tree { .. });
+        let is_tree = self.item.fields().iter().any(|field| field.declared.iter().any(is_link));
+        let markers =
+            [is_tree.then(|| quote!(__odm::TreeModel)), model.queue.as_ref().map(|_| quote!(__odm::QueueModel))];
+        impls
+            .extend(markers.into_iter().flatten().map(|marker| self.implement_where(marker, shared.clone(), quote!())));
+        impls.extend(model.key.as_ref().map(|key| self.keyed(key)));
         impls
     }
 
-    fn identified(&self, model: &Model, record: &Record, mut bounds: TokenStream) -> TokenStream {
-        let declared = model.key_type.as_ref().map_or(quote!(__odm::ObjectId), |key| quote!(#key));
-        let (key, form) = match record.fields.iter().find(|field| field.is_id) {
+    fn keyed(&self, Key { kind, segment, parent }: &Key) -> TokenStream {
+        let (own, visibility, (parameters, _, clause)) =
+            (&self.own, &self.item.visibility, self.generics.split_for_impl());
+        let (above, parameter, argument) = match parent {
+            Some(parent) => {
+                (quote!(#parent), quote!(parent: &__odm::Id<#parent>,), quote!(__odm::Some(parent.key().as_str())))
+            }
+            None => (quote!(()), quote!(), quote!(__odm::None)),
+        };
+        let body = quote!(const KIND: &'static str = #kind; type Segment = #segment; type Parent = #above;);
+        let keyed = self.implement(quote!(__odm::Keyed), body);
+        quote! {
+            #keyed
+            #[allow(dead_code, private_interfaces)]
+            impl #parameters #own #clause {
+                /// The id that ends in `segment`.
+                #visibility fn key(#parameter segment: impl __odm::Given<#segment>) -> __odm::Id<Self> {
+                    __odm::Id::new(__odm::Key::__new(#argument, __odm::Given::given(segment)))
+                }
+            }
+        }
+    }
+
+    fn identified(&self, model: &Model, mut bounds: TokenStream) -> TokenStream {
+        let declared = match (&model.key_type, &model.key) {
+            (_, Some(_)) => quote!(__odm::Key<Self>),
+            (Some(key), _) => quote!(#key),
+            (None, None) => quote!(__odm::ObjectId),
+        };
+        let (key, form) = match self.item.fields().into_iter().find(|field| field.is_id) {
             Some(id) => {
                 let ty = &id.ty;
                 let key = quote_spanned!(ty.span()=> <<#ty as __odm::Stored>::Kind as __odm::kind::Kind>::Key<#ty, #declared>);
@@ -61,7 +102,7 @@ impl Context<'_> {
                 }
                 (key, self.form(id))
             }
-            None => (quote!(__odm::ObjectId), quote!(__odm::form::Plain)),
+            None => (declared, quote!(__odm::form::Plain)),
         };
         let body = quote! {
             type Key = #key;
@@ -127,4 +168,9 @@ fn bucket(bucket: &Bucket) -> TokenStream {
             start_key: #start, end_key: #end, count_key: #count, events_key: #events,
         }
     }
+}
+
+fn queue(Queue { priority, attempts, back_off_millis }: &Queue) -> TokenStream {
+    let priority = optional(priority.as_ref().map(|path| path_fn(quote!(check::sortable), quote!(Self), path)));
+    quote!(__odm::QueueShape { priority: #priority, attempts: #attempts, back_off_millis: #back_off_millis })
 }

@@ -8,6 +8,7 @@ use crate::{
 };
 
 pub fn item(item: &mut Item, is_model: bool, errors: &Errors) {
+    let is_model = is_model && !matches!(item.body, Body::Enum(_));
     let contents = match &mut item.body {
         Body::Content(content) => vec![content],
         Body::Enum(variants) => {
@@ -74,6 +75,11 @@ fn siblings_exist(record: &mut Record, errors: &Errors) {
                     reference.copies.retain(|copy| sibling(record, &copy.field, errors).is_some());
                     copied.extend(reference.copies.iter().map(|copy| copy.field.clone()));
                 }
+                Declared::Outlier { flag, .. } if record.position(flag).is_none() => {
+                    errors.at(&flag, format!("add the field `{flag}: bool`, or name another with `flag = field`"));
+                    *declaration = Declared::Copied;
+                }
+                Declared::Outlier { flag, .. } => copied.push(flag.clone()),
                 Declared::Function { inputs, .. }
                     if !inputs.iter().all(|input| sibling(record, input, errors).is_some()) =>
                 {
@@ -99,7 +105,12 @@ fn belongs_here(field: &Field, model: Option<&Model>, is_model: bool, errors: &E
     let fills = |declared: &&Declared| {
         matches!(
             declared,
-            Declared::Function { .. } | Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_)
+            Declared::Function { .. }
+                | Declared::Total { .. }
+                | Declared::Subset { .. }
+                | Declared::Role(_)
+                | Declared::Tree { .. }
+                | Declared::Outlier { .. }
         )
     };
     let problem = match () {
@@ -112,11 +123,16 @@ fn belongs_here(field: &Field, model: Option<&Model>, is_model: bool, errors: &E
             && has(|declared| {
                 matches!(
                     declared,
-                    Declared::Total { .. } | Declared::Subset { .. } | Declared::Role(_) | Declared::Index { .. }
+                    Declared::Total { .. }
+                        | Declared::Subset { .. }
+                        | Declared::Role(_)
+                        | Declared::Index { .. }
+                        | Declared::Tree { .. }
+                        | Declared::Outlier { .. }
                 )
             }) =>
         {
-            "totals, subsets, indexes, timestamps, revisions and tenants belong on a field of a `#[derive(Model)]` struct"
+            "totals, subsets, outliers, trees, indexes, timestamps, revisions and tenants belong on a field of a `#[derive(Model)]` struct"
         }
         _ if has(|declared| matches!(declared, Declared::Statistic(_)))
             && model.is_none_or(|model| model.bucket.is_none()) =>

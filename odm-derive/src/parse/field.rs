@@ -43,7 +43,7 @@ pub fn parse(mut field: Field, attributes: &[Attribute], options: &[Arg], errors
         apply(&mut field, option, errors);
     }
     patterns::parse(&mut field, attributes, errors);
-    super::misplaced(attributes, &["schema_version", "upgrade"], "on the model's struct", errors);
+    super::misplaced(attributes, super::ON_MODELS, "on the model's struct", errors);
     field
 }
 

@@ -3,10 +3,12 @@
 mod bucket;
 mod checks;
 mod field;
+mod hierarchy;
 mod index;
 mod model;
 mod patch;
 mod patterns;
+mod queue;
 mod serde;
 mod versions;
 
@@ -17,6 +19,9 @@ use crate::{
     ast::{Body, Content, Field, Item, Record, Tagging, Variant},
 };
 
+const ON_FIELDS: &[&str] =
+    &["embed", "reference", "extended_ref", "computed", "subset", "attributes", "outlier", "tree"];
+const ON_MODELS: &[&str] = &["schema_version", "upgrade", "key", "queue"];
 const OPTIONS: &[&str] = &["crate", "no_builder", "patch"];
 
 pub fn item(mut input: DeriveInput, is_model: bool, errors: &Errors) -> Option<Item> {
@@ -51,17 +56,17 @@ pub fn item(mut input: DeriveInput, is_model: bool, errors: &Errors) -> Option<I
             }
         }
     }
-    misplaced(&input.attrs, &["embed", "reference", "extended_ref", "computed", "subset"], "on a field", errors);
+    misplaced(&input.attrs, ON_FIELDS, "on a field", errors);
     match &mut item.body {
         Body::Content(Content::Record(record)) if is_model => {
-            item.model = Some(model::parse(&input, record, &model_options, errors));
+            item.model = Some(model::of_struct(&input, record, &model_options, errors));
         }
-        _ if is_model => {
-            errors.at(&input.ident, "a model is a struct with named fields; derive `Embedded` on other types")
-        }
-        _ => {
-            misplaced(&input.attrs, &["bucket", "schema_version", "upgrade"], "on a `#[derive(Model)]` struct", errors)
-        }
+        Body::Enum(variants) if is_model => item.model = Some(model::of_enum(&input, variants, &model_options, errors)),
+        _ if is_model => errors.at(
+            &input.ident,
+            "a model is a struct with named fields, or a tagged enum; derive `Embedded` on other types",
+        ),
+        _ => misplaced(&input.attrs, &[&["bucket"], ON_MODELS].concat(), "on a `#[derive(Model)]` struct", errors),
     }
     checks::item(&mut item, is_model, errors);
     Some(item)
@@ -106,12 +111,8 @@ impl ContentParser<'_> {
         options
             .iter()
             .for_each(|option: &Arg| self.errors.unknown(option, "`#[odm(..)]` on a variant", serde::VARIANT));
-        misplaced(
-            &input.attrs,
-            &["embed", "reference", "extended_ref", "computed", "subset", "bucket"],
-            "on a named field",
-            self.errors,
-        );
+        misplaced(&input.attrs, &[ON_FIELDS, &["bucket"]].concat(), "on a named field", self.errors);
+        misplaced(&input.attrs, ON_MODELS, "on the model itself", self.errors);
         let content = self.content(&input.fields, Some(&attributes));
         let tagging = attributes.tagging.clone();
         if matches!((&tagging, &content), (Tagging::Internal { .. }, Content::Tuple(_))) {

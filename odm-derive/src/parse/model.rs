@@ -2,15 +2,15 @@
 
 use syn::{DeriveInput, Expr, ExprLit, Lit, Member, parse_quote};
 
-use super::{bucket, index, versions};
+use super::{bucket, hierarchy, index, queue, versions};
 use crate::{
     args::{self, Arg, Errors, FieldPath},
-    ast::{Declared, Index, IndexKey, Model, Record},
+    ast::{Content, Declared, Index, IndexKey, Model, Record, Tagging, Variant},
 };
 
 pub const OPTIONS: &[&str] = &["collection", "id", "index", "validation", "capped", "shard_key"];
 
-pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: &Errors) -> Model {
+fn parse(input: &DeriveInput, options: &[Arg], errors: &Errors) -> Model {
     let mut model = Model {
         collection: parse_quote!("unnamed"),
         key_type: None,
@@ -20,6 +20,8 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
         indexes: Vec::new(),
         shard_key: Vec::new(),
         bucket: None,
+        key: None,
+        queue: None,
         capped: None,
         closed: false,
         level: "strict".to_owned(),
@@ -39,6 +41,19 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
             _ => validation(option, &mut model, errors),
         }
     }
+    versions::parse(&input.attrs, &mut model, errors);
+    model.queue = args::single(&input.attrs, "queue", errors).map(|attribute| queue::parse(attribute, errors));
+    if let Some(attribute) = args::single(&input.attrs, "key", errors) {
+        model.key = hierarchy::key(attribute, errors);
+        if let Some(id) = options.iter().find(|option| option.key() == "id") {
+            errors.at(id, "`#[key]` gives the id its type; remove this");
+        }
+    }
+    model
+}
+
+pub fn of_struct(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: &Errors) -> Model {
+    let mut model = parse(input, options, errors);
     for field in &record.fields {
         for declared in &field.declared {
             if let (Declared::Index { unique }, Member::Named(name)) = (declared, &field.member) {
@@ -47,10 +62,33 @@ pub fn parse(input: &DeriveInput, record: &mut Record, options: &[Arg], errors: 
             }
         }
     }
-    versions::parse(&input.attrs, &mut model, errors);
     match args::single(&input.attrs, "bucket", errors) {
+        Some(attribute) if model.queue.is_some() || model.key.is_some() => {
+            errors.at(attribute, "events have no id, which `#[queue]` and `#[key]` need; keep one of the patterns");
+            choose_id(input, &input.ident, record, &Errors::default());
+        }
         Some(attribute) => model.bucket = Some(bucket::parse(attribute, record, &model, errors)),
-        None => choose_id(input, record, errors),
+        None => choose_id(input, &input.ident, record, errors),
+    }
+    hierarchy::mark_derived_links(record, errors);
+    model
+}
+
+pub fn of_enum(input: &DeriveInput, variants: &mut [Variant], options: &[Arg], errors: &Errors) -> Model {
+    let model = parse(input, options, errors);
+    super::misplaced(&input.attrs, &["bucket"], "on a struct", errors);
+    if variants.is_empty() || variants.iter().any(|variant| !matches!(variant.tagging, Tagging::Internal { .. })) {
+        errors.at(&input.ident, "name the field that tells the variants apart: `#[odm(tag = \"kind\")]`");
+    }
+    for variant in variants {
+        match &mut variant.content {
+            Content::Record(record) => choose_id(input, &variant.name, record, errors),
+            Content::Unit => errors.at(
+                &variant.name,
+                format!("a document needs an id: write `{} {{ id: Id<{}> }}`", variant.name, input.ident),
+            ),
+            _ => {}
+        }
     }
     model
 }
@@ -67,7 +105,7 @@ fn collection(option: &Arg, errors: &Errors) -> Option<Expr> {
     }
 }
 
-fn choose_id(input: &DeriveInput, record: &mut Record, errors: &Errors) {
+fn choose_id(input: &DeriveInput, owner: &syn::Ident, record: &mut Record, errors: &Errors) {
     let fields = &mut record.fields;
     let claimed = fields.iter().position(|field| field.key == "_id" && !field.skip);
     match claimed.or(fields.iter().position(|field| field.name() == "id" && !field.skip)) {
@@ -78,7 +116,7 @@ fn choose_id(input: &DeriveInput, record: &mut Record, errors: &Errors) {
             // In JSON the id may go by other names; the server knows only this one.
             fields[at].aliases.clear();
         }
-        None => errors.at(&input.ident, format!("a model needs an id: add the field `id: Id<{}>`", input.ident)),
+        None => errors.at(owner, format!("a model needs an id: add the field `id: Id<{}>`", input.ident)),
     }
 }
 

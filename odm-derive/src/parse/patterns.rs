@@ -11,19 +11,47 @@ use crate::{
 type Parser = fn(&Attribute, &[Arg], &Errors) -> Option<Vec<Declared>>;
 
 pub fn parse(field: &mut Field, attributes: &[Attribute], errors: &Errors) {
-    let parsers: [(&str, Parser); 4] =
-        [("embed", embed), ("computed", computed), ("subset", subset), ("bucket", statistics)];
+    let parsers: [(&str, Parser); 6] = [
+        ("embed", embed),
+        ("computed", computed),
+        ("subset", subset),
+        ("bucket", statistics),
+        ("outlier", outlier),
+        ("tree", super::hierarchy::tree),
+    ];
     for (name, parser) in parsers {
         if let Some(attribute) = args::single(attributes, name, errors) {
             let args = Arg::of(attribute, errors);
             args::refuse_repeats(&args, &[], errors);
             let declared = parser(attribute, &args, errors);
             // The field stays the library's, so that builders do not report it missing as well.
-            let stand_in = || Vec::from_iter(matches!(name, "computed" | "subset").then_some(Declared::Copied));
+            let stand_in =
+                || Vec::from_iter(matches!(name, "computed" | "subset" | "outlier").then_some(Declared::Copied));
             field.declared.extend(declared.unwrap_or_else(stand_in));
         }
     }
     reference(field, attributes, errors);
+    if let Some(attribute) = args::single(attributes, "attributes", errors) {
+        if !Arg::of(attribute, errors).is_empty() || field.form.base.replace("AsAttributes").is_some() {
+            errors.at(attribute, "write `#[attributes]`, without options or another stored form");
+        }
+        field.declared.push(Declared::Attributes);
+    }
+}
+
+fn outlier(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<Declared>> {
+    let name = attribute.path().get_ident()?;
+    let (mut max, mut flag, before) = (None, Ident::new("has_overflow", name.span()), errors.count());
+    for arg in args {
+        match arg.key().as_str() {
+            "max" => max = arg.number(errors, 1),
+            "flag" => flag = arg.value(errors, "flag = field")?,
+            _ => errors.unknown(arg, "`#[outlier]`", &["max", "flag"]),
+        }
+    }
+    let max =
+        max.or_else(|| (errors.count() == before).then(|| errors.fail(attribute, "write `#[outlier(max = 100)]`"))?)?;
+    Some(vec![Declared::Outlier { max, flag }, Declared::Copied, Declared::Needs(name.clone(), "IsList")])
 }
 
 fn embed(attribute: &Attribute, args: &[Arg], errors: &Errors) -> Option<Vec<Declared>> {

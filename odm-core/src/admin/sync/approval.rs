@@ -9,7 +9,7 @@ use crate::{
 impl SyncStep {
     fn command(&self, verb: &str) -> Option<&Document> {
         match &self.work {
-            Work::Command(command, _) => Some(command).filter(|command| command.contains_key(verb)),
+            Work::Command(command) => Some(command).filter(|command| command.contains_key(verb)),
             _ => None,
         }
     }

@@ -17,20 +17,13 @@ impl SyncAction {
         let derived: Vec<_> = derived.collect();
         let new: Vec<_> = derived.iter().filter(|(.., digest)| !entry.rules.contains(digest)).collect();
         let digests: Vec<_> = derived.iter().map(|(.., digest)| digest.clone()).collect();
+        let records = vec![(model.catalogue_id(), doc! { "$set": { "rules": digests } })];
+        let names = new.iter().map(|(_, name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let backfill = Work::Backfill(model.index, new.iter().map(|(index, ..)| *index).collect());
         match (new.is_empty(), has_documents) {
             (true, _) => {}
-            (false, false) => {
-                plan.push(&model.collection, "record its rules", Work::Record(doc! { "$set": { "rules": digests } }))
-            }
-            (false, true) => {
-                let names: Vec<_> = new.iter().map(|(_, name, _)| name.as_str()).collect();
-                let work = Work::Backfill {
-                    model: model.index,
-                    rules: new.iter().map(|(index, ..)| *index).collect(),
-                    digests,
-                };
-                plan.push(&model.collection, &format!("backfill {}", names.join(", ")), work);
-            }
+            (false, false) => plan.push(&model.collection, &format!("record {names}"), Work::Nothing, records),
+            (false, true) => plan.push(&model.collection, &format!("backfill {names}"), backfill, records),
         }
     }
 }

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use super::{SyncAction, SyncNote, SyncPlan, Work};
 use crate::{
     Result,
-    admin::catalogue::{Entry, digest},
+    admin::catalogue::{Catalogue, digest},
     bson::{Bson, Document, doc},
     codec::to_bytes,
     schema::{declaration::Role, link::LinkedModel, order, validator},
@@ -15,13 +15,6 @@ use crate::{
 };
 
 const HOUR: i64 = 3_600_000;
-
-/// The validator for the versions that the collection may still hold, and its digest.
-fn validator_of(model: &LinkedModel, entry: &Entry) -> Result<(Document, String)> {
-    let stored = model.shape.versions.known().filter(|version| *version >= entry.oldest);
-    let schema = validator::render_versions(model, stored);
-    Ok((schema.clone(), digest(&to_bytes(&schema)?)))
-}
 
 /// The options that only `create` takes, the first of which marks the kind, and the kind's name.
 fn kind_of(model: &LinkedModel) -> Option<(Document, &'static str)> {
@@ -72,36 +65,46 @@ impl SyncAction {
         let name = format!("{}{}", self.odm.site().prefix, tasks::COLLECTION);
         let needs = |plan: &crate::store::ModelPlan| plan.watches.iter().any(|watch| watch.update == Need::Transaction);
         if !listed.contains_key(&name) && self.odm.engine().plans.iter().any(needs) {
-            plan.push(&name, "create the collection", Work::Command(doc! { "create": &name }, None));
+            plan.push(&name, "create the collection", Work::Command(doc! { "create": &name }), Vec::new());
         }
     }
 
+    /// The validator for the versions that the collection may still hold, and its digest.
+    fn validator(&self, model: &LinkedModel, catalogue: &Catalogue) -> Result<(Document, String)> {
+        let schema = validator::render(&self.odm.engine().models, model, |model| catalogue.of(model).oldest);
+        Ok((schema.clone(), digest(&to_bytes(&schema)?)))
+    }
+
     /// Whether a later release has synced the collection.
-    pub(super) fn is_superseded(&self, model: &LinkedModel, entry: &Entry) -> Result<bool> {
-        let (versions, (_, own)) = (&model.shape.versions, validator_of(model, entry)?);
-        let was_replaced = entry.validators.contains(&own) && entry.validators.last() != Some(&own);
-        Ok(!self.force && (entry.version > versions.current || entry.newest > *versions.known().end() || was_replaced))
+    pub(super) fn is_superseded(&self, model: &LinkedModel, catalogue: &Catalogue) -> Result<bool> {
+        let (_, own) = self.validator(model, catalogue)?;
+        let is_behind = |model: &LinkedModel| {
+            let (versions, entry) = (&model.shape.versions, catalogue.of(model));
+            let was_replaced = entry.validators.contains(&own) && entry.validators.last() != Some(&own);
+            entry.version > versions.current || entry.newest > *versions.known().end() || was_replaced
+        };
+        Ok(!self.force && self.sharing(model).any(is_behind))
     }
 
     pub(super) async fn plan_collection(
         &self,
         model: &LinkedModel,
         existing: Option<&Document>,
-        entry: &Entry,
+        catalogue: &Catalogue,
         plan: &mut SyncPlan,
     ) -> Result<()> {
-        let (kind, mut wanted) = (kind_of(model), settings_of(model));
-        let mut record = None;
+        let (kind, mut wanted) = (kind_of(model), self.sharing(model).flat_map(settings_of).collect::<Document>());
+        let mut records = Vec::new();
         if !self.indexes_only && !model.shape.is_time_series() {
-            let (schema, digest) = validator_of(model, entry)?;
+            let (schema, digest) = self.validator(model, catalogue)?;
             wanted.extend(self.validation(model, schema, existing, plan).await?);
-            record = self.record(model, entry, digest);
+            records.extend(self.sharing(model).filter_map(|model| record(model, catalogue, &digest)));
         }
         let name = self.odm.site().collection(model).name();
         let Some(existing) = existing else {
             let mut command = doc! { "create": name };
             command.extend(kind.into_iter().flat_map(|(options, _)| options).chain(wanted));
-            plan.push(&model.collection, "create the collection", Work::Command(command, record));
+            plan.push(&model.collection, "create the collection", Work::Command(command), records);
             return Ok(());
         };
         wanted = wanted.into_iter().filter(|(key, value)| !has(existing, key, value)).collect();
@@ -120,9 +123,9 @@ impl SyncAction {
         if !wanted.is_empty() && !self.indexes_only {
             let summary = if wanted.contains_key("validator") { "replace the validator" } else { "change the options" };
             let command = doc! { "collMod": name }.into_iter().chain(wanted).collect();
-            plan.push(&model.collection, summary, Work::Command(command, record));
-        } else if let Some(record) = record {
-            plan.push(&model.collection, "record the validator", Work::Record(record));
+            plan.push(&model.collection, summary, Work::Command(command), records);
+        } else if !records.is_empty() {
+            plan.push(&model.collection, "record the validator", Work::Nothing, records);
         }
         Ok(())
     }
@@ -148,21 +151,22 @@ impl SyncAction {
         }
         Ok(options)
     }
+}
 
-    /// The update of the catalogue, unless it knows this release already.
-    fn record(&self, model: &LinkedModel, entry: &Entry, digest: String) -> Option<Document> {
-        let (current, newest) = (model.shape.versions.current, *model.shape.versions.known().end());
-        let mut record = doc! { "$set": { "version": current, "newest": newest } };
-        // A forced rollback brings a retired version back.
-        if entry.oldest > current {
-            record.insert("$min", doc! { "oldest": current });
-        }
-        let is_known = entry.validators.last() == Some(&digest);
-        if !is_known {
-            record.insert("$push", doc! { "validators": { "$each": [digest], "$slice": -100 } });
-        }
-        (!is_known || (entry.version, entry.newest) != (current, newest)).then_some(record)
+/// The update of the model's entry, unless that knows this release already.
+fn record(model: &LinkedModel, catalogue: &Catalogue, digest: &str) -> Option<(String, Document)> {
+    let (entry, current, newest) =
+        (catalogue.of(model), model.shape.versions.current, *model.shape.versions.known().end());
+    let mut update = doc! { "$set": { "version": current, "newest": newest } };
+    // A forced rollback brings a retired version back.
+    if entry.oldest > current {
+        update.insert("$min", doc! { "oldest": current });
     }
+    let is_known = entry.validators.last().is_some_and(|last| last == digest);
+    if !is_known {
+        update.insert("$push", doc! { "validators": { "$each": [digest], "$slice": -100 } });
+    }
+    (!is_known || (entry.version, entry.newest) != (current, newest)).then(|| (model.catalogue_id(), update))
 }
 
 /// Whether a listed option has this value. The server leaves out those that have their default.

@@ -5,7 +5,7 @@ use futures_util::TryStreamExt;
 use super::{SyncAction, SyncNote, SyncPlan, Work};
 use crate::{
     Error, Result,
-    admin::catalogue::Entry,
+    admin::catalogue::Catalogue,
     bson::{Document, doc},
     schema::{index::Index, link::LinkedModel, version::overlaps},
 };
@@ -25,7 +25,12 @@ struct Indexes<'a> {
 }
 
 impl SyncAction {
-    pub(super) async fn plan_indexes(&self, model: &LinkedModel, entry: &Entry, plan: &mut SyncPlan) -> Result<()> {
+    pub(super) async fn plan_indexes(
+        &self,
+        model: &LinkedModel,
+        catalogue: &Catalogue,
+        plan: &mut SyncPlan,
+    ) -> Result<()> {
         // The server indexes a time-series collection by itself.
         if model.shape.is_time_series() {
             return Ok(());
@@ -38,21 +43,28 @@ impl SyncAction {
         };
         let taken = listed.iter().map(name_of).collect();
         let mut indexes = Indexes { collection: &model.collection, stored_name, taken, plan };
-        for index in &model.indexes {
+        let mut declared: Vec<&Index> = Vec::new();
+        for index in self.sharing(model).flat_map(|model| &model.indexes) {
+            if declared.iter().any(|other| (&other.keys, &other.options) == (&index.keys, &index.options)) {
+                continue;
+            }
+            declared.push(index);
             match listed.iter().position(|listed| index.means(listed)).map(|at| listed.remove(at)) {
                 Some(found) => indexes.adjust(index, &found),
                 None => indexes.create(index),
             }
         }
-        let versions = &model.shape.versions;
-        let stored_versions = versions.known().filter(|version| *version >= entry.oldest);
-        let unstable: Vec<_> = stored_versions.flat_map(|version| versions.unstable(version)).collect();
+        let unstable = |model: &LinkedModel| {
+            let (versions, oldest) = (&model.shape.versions, catalogue.of(model).oldest);
+            versions.known().filter(move |version| *version >= oldest).flat_map(|version| versions.unstable(version))
+        };
+        let unstable: Vec<_> = self.sharing(model).flat_map(unstable).collect();
         for index in listed.iter().filter(|index| name_of(index) != "_id_") {
             let (name, keys) = (name_of(index), index.get_document("key").ok().cloned().unwrap_or_default());
             let moved: Vec<_> = keys.keys().filter(|key| unstable.iter().any(|path| overlaps(path, key))).collect();
             if let Some(twin) = partial_twin(index, &keys, &moved) {
-                let has_keys = |other: &Index| other.keys == keys && other.options.contains_key("unique");
-                if !model.indexes.iter().any(has_keys) && !listed.iter().any(|other| twin.means(other)) {
+                let has_keys = |other: &&Index| other.keys == keys && other.options.contains_key("unique");
+                if !declared.iter().any(has_keys) && !listed.iter().any(|other| twin.means(other)) {
                     indexes.create(&twin);
                 }
                 indexes.drop(&name, ", which a partial one replaces, since documents of other versions lack its key");
@@ -81,7 +93,7 @@ fn partial_twin(listed: &Document, keys: &Document, moved: &[&String]) -> Option
 
 impl Indexes<'_> {
     fn push(&mut self, summary: String, command: Document) {
-        self.plan.push(self.collection, &summary, Work::Command(command, None));
+        self.plan.push(self.collection, &summary, Work::Command(command), Vec::new());
     }
 
     fn create(&mut self, index: &Index) {

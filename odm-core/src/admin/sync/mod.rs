@@ -10,7 +10,7 @@ mod sharding;
 
 use std::{fmt, sync::Arc};
 
-use crate::{Error, Odm, Result, bson::Document, bson::doc, schema::link::LinkedModel, store::action::awaitable};
+use crate::{Error, Odm, Result, bson::Document, schema::link::LinkedModel, store::action::awaitable};
 
 const NAMESPACE_EXISTS: i32 = 48;
 const UNAUTHORIZED: i32 = 13;
@@ -42,20 +42,18 @@ pub struct SyncStep {
     /// What it does, in words.
     pub summary: String,
     work: Work,
+    /// The updates of the catalogue that follow the work, by entry.
+    records: Vec<(String, Document)>,
 }
 
 #[derive(Clone, Debug)]
 enum Work {
-    /// A command, then an update of the collection's entry in the catalogue.
-    Command(Document, Option<Document>),
+    Command(Document),
     /// A command on the `admin` database.
     Admin(Document),
-    Record(Document),
-    Backfill {
-        model: usize,
-        rules: Arc<[usize]>,
-        digests: Vec<String>,
-    },
+    /// A model and some rules, by position.
+    Backfill(usize, Arc<[usize]>),
+    Nothing,
 }
 
 /// Something that a sync found and did not change.
@@ -98,6 +96,11 @@ impl Odm {
 }
 
 impl SyncAction {
+    /// The models in the collection of `model`.
+    fn sharing<'a>(&'a self, model: &'a LinkedModel) -> impl Iterator<Item = &'a LinkedModel> + Clone {
+        model.sharing.iter().map(|at| &self.odm.engine().models[*at])
+    }
+
     /// Leaves validators and backfills out. The `readWrite` role is enough for the rest.
     pub fn indexes_only(self) -> Self {
         Self { indexes_only: true, ..self }
@@ -116,21 +119,24 @@ impl SyncAction {
     /// What awaiting would do. It changes nothing.
     pub async fn plan(&self) -> Result<SyncPlan> {
         self.odm.refuse_in_transaction("sync")?;
-        let (listed, mut catalogue) = (self.collections().await?, self.odm.read_catalogue().await?);
+        let (listed, catalogue) = (self.collections().await?, self.odm.read_catalogue().await?);
         let (mut plan, mut backfills) = (SyncPlan::default(), SyncPlan::default());
         self.plan_own_collections(&listed, &mut plan);
         for model in &self.odm.engine().models {
-            let entry = catalogue.remove(&model.collection).unwrap_or_default();
             let existing = listed.get(self.odm.site().collection(model).name());
-            if existing.is_some() && self.is_superseded(model, &entry)? {
+            if existing.is_some() && self.is_superseded(model, &catalogue)? {
                 plan.notes.push(SyncNote::NewerSchema { collection: model.collection.clone() });
                 continue;
             }
-            self.plan_collection(model, existing, &entry, &mut plan).await?;
-            self.plan_indexes(model, &entry, &mut plan).await?;
+            if model.leads_collection() {
+                self.plan_collection(model, existing, &catalogue, &mut plan).await?;
+                self.plan_indexes(model, &catalogue, &mut plan).await?;
+            }
             if !self.indexes_only {
-                self.plan_sharding(model, &mut plan).await?;
-                self.plan_backfill(model, existing.is_some(), &entry, &mut backfills);
+                if model.leads_collection() {
+                    self.plan_sharding(model, &mut plan).await?;
+                }
+                self.plan_backfill(model, existing.is_some(), &catalogue.of(model), &mut backfills);
             }
         }
         // Backfills come last, when the indexes that they use are there.
@@ -159,13 +165,13 @@ impl SyncAction {
     /// Installs a validator without the older versions, and says whether the server now refuses them.
     pub(super) async fn forbid_older(&self, model: &LinkedModel) -> Result<bool> {
         let work = async {
-            let mut entry = self.odm.read_catalogue().await?.remove(&model.collection).unwrap_or_default();
-            entry.oldest = model.shape.versions.current;
-            if self.is_superseded(model, &entry)? {
+            let mut catalogue = self.odm.read_catalogue().await?;
+            catalogue.retire_older(model);
+            if self.is_superseded(model, &catalogue)? {
                 return Ok(false);
             }
             let (listed, mut plan) = (self.collections().await?, SyncPlan::default());
-            self.plan_collection(model, listed.get(self.odm.site().collection(model).name()), &entry, &mut plan)
+            self.plan_collection(model, listed.get(self.odm.site().collection(model).name()), &catalogue, &mut plan)
                 .await?;
             self.carry_out(&plan).await?;
             Ok(model.shape.validation.action == "error" && model.shape.validation.level != "off")
@@ -175,23 +181,17 @@ impl SyncAction {
 
     async fn carry_out(&self, plan: &SyncPlan) -> Result<()> {
         for step in &plan.steps {
-            let record = match &step.work {
-                Work::Command(command, record) => {
-                    self.command(step, command).await?;
-                    record.clone()
-                }
+            match &step.work {
+                Work::Command(command) => self.command(step, command).await?,
+                Work::Backfill(model, rules) => self.odm.backfill(*model, rules.clone()).await?,
                 Work::Admin(command) => {
                     let sent = self.odm.client().database("admin").run_command(command.clone()).await;
-                    sent.map(|_| None).map_err(|error| lacking_privilege(error.into(), &step.summary))?
+                    sent.map_err(|error| lacking_privilege(error.into(), &step.summary))?;
                 }
-                Work::Record(record) => Some(record.clone()),
-                Work::Backfill { model, rules, digests } => {
-                    self.odm.backfill(*model, rules.clone()).await?;
-                    Some(doc! { "$set": { "rules": digests } })
-                }
-            };
-            if let Some(record) = record {
-                self.odm.update_catalogue(&step.collection, record).await?;
+                Work::Nothing => {}
+            }
+            for (id, update) in &step.records {
+                self.odm.update_catalogue(id, update.clone()).await?;
             }
         }
         Ok(())
@@ -228,7 +228,7 @@ fn lacking_privilege(error: Error, action: &str) -> Error {
 }
 
 impl SyncPlan {
-    fn push(&mut self, collection: &str, summary: &str, work: Work) {
-        self.steps.push(SyncStep { collection: collection.to_owned(), summary: summary.to_owned(), work });
+    fn push(&mut self, collection: &str, summary: &str, work: Work, records: Vec<(String, Document)>) {
+        self.steps.push(SyncStep { collection: collection.to_owned(), summary: summary.to_owned(), work, records });
     }
 }

@@ -28,7 +28,12 @@ impl SyncAction {
                 .push(SyncNote::OtherShardKey { collection: model.collection.clone(), key: stored.to_string() }),
             None => {
                 let summary = format!("shard the collection by {key}");
-                plan.push(&model.collection, &summary, Work::Admin(doc! { "shardCollection": name, "key": key }));
+                plan.push(
+                    &model.collection,
+                    &summary,
+                    Work::Admin(doc! { "shardCollection": name, "key": key }),
+                    Vec::new(),
+                );
             }
         }
         Ok(())

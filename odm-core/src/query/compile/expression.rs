@@ -4,6 +4,7 @@ use super::is_plain_key;
 use crate::{
     Error, Result,
     bson::{Bson, bson},
+    codec::form::ATTRIBUTE_KEY,
     query::{
         Condition, Path, Step,
         condition::{Node, Test},
@@ -88,6 +89,11 @@ fn child(parent: Bson, step: &Step) -> Bson {
                 false => choose(has_type(parent, "object"), literal(default), Bson::Null),
             }),
             Step::Key { key, .. } if key.contains('\0') => return "$$REMOVE".into(),
+            Step::Attribute { key, .. } => {
+                let has_key = bson!({ "$eq": [field(&"$$a".into(), ATTRIBUTE_KEY), literal(Bson::clone(key))] });
+                let found = bson!({ "$first": { "$filter": { "input": parent, "as": "a", "cond": has_key } } });
+                return choose(bson!({ "$isArray": [parent] }), found, Bson::Null);
+            }
             Step::Index { index, .. } => {
                 let item = bson!({ "$arrayElemAt": [parent, (*index).min(i32::MAX as usize) as i32] });
                 return choose(bson!({ "$isArray": [parent] }), item, Bson::Null);
@@ -174,6 +180,13 @@ fn passes(value: Bson, shape: Shape, test: &Test) -> Result<Bson> {
             Test::In(values) => bson!({ "$in": [value, literal(values.clone())] }),
             Test::Sorts(comparison, operand) => {
                 bson!({ comparison.operator(): [or_null(value), literal(operand.clone())] })
+            }
+            // An expression compares values of different types, and a range does not.
+            Test::Range(comparison, operand) if matches!(shape, Shape::Mixed(_)) => {
+                let family = |value: Bson| choose(bson!({ "$isNumber": &value }), "number", bson!({ "$type": value }));
+                let (operand, is_number) = (literal(operand.clone()), bson!({ "$ne": [value, f64::NAN] }));
+                let is_alike = bson!({ "$eq": [family(value.clone()), family(operand.clone())] });
+                bson!({ "$and": [is_alike, is_number, { comparison.operator(): [value, operand] }] })
             }
             // Here NaN is the smallest number, and `None` smaller still.
             Test::Range(comparison, operand) => bson!({ "$and": [

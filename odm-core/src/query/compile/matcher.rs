@@ -5,6 +5,7 @@ use crate::{
     Error, Result,
     bson::{Bson, Document, doc},
     codec::Tag,
+    codec::form::ATTRIBUTE_KEY,
     query::{
         Condition, Step,
         condition::{Comparison, Node, Test},
@@ -159,6 +160,10 @@ impl Place<'_> {
         };
         let entered = match step {
             Step::Field(_) => Match::TRUE,
+            Step::Attribute { key, item } => {
+                let found = Place::element(item())?.reach(item(), rest, test)?;
+                return Match::op(ATTRIBUTE_KEY, "$eq", Bson::clone(key)).and(found).for_some_element(self.key, item());
+            }
             Step::Key { key, .. } if key.contains('\0') => return Some(Match::FALSE),
             Step::Key { key, .. } if is_plain_key(key) => Match::TRUE,
             Step::Variant(shape, index) if shape.variants[*index].tagging == Tagging::External => Match::TRUE,

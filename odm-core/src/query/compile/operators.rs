@@ -8,7 +8,7 @@ use super::{Match, is_plain_key, join, matcher::Place};
 use crate::{
     bson::{Bson, Document, doc},
     query::{
-        Step,
+        Condition, Path, Step,
         condition::Comparison,
         update::{Action, Operation},
     },
@@ -83,7 +83,13 @@ impl Operators {
         let (shape, field) = (step.shape(), if let Step::Field(field) = step { Some(*field) } else { None });
         let (key, mut guard) = match step {
             Step::Each { filter, .. } => return self.each(parent, shape, filter.as_deref(), rest, operation),
-            Step::Index { .. } | Step::Values { .. } => return None,
+            // No operator both changes an attribute that is there and adds one that is not.
+            Step::Attribute { key, item } if !matches!(operation, Operation::Remove | Operation::Set(Bson::Null)) => {
+                let has_key = Condition::equals(&Path::root(*item).member(0), Bson::clone(key));
+                let is_there = Match::op(parent.place.key, "$elemMatch", Match::on_element(shape, &has_key)?);
+                return Some(is_there.and(self.each(parent, shape, Some(&has_key), rest, operation)?));
+            }
+            Step::Attribute { .. } | Step::Index { .. } | Step::Values { .. } => return None,
             Step::Key { key, .. } if !is_plain_key(key) => return None,
             Step::Variant(variants, index) => (step.keys().first().copied(), parent.place.is_variant(variants, *index)),
             _ => (step.keys().first().copied(), Match::TRUE),
@@ -117,7 +123,7 @@ impl Operators {
         &mut self,
         list: Target<'_>,
         item: Shape,
-        filter: Option<&crate::query::Condition>,
+        filter: Option<&Condition>,
         rest: &[Step],
         operation: &Operation,
     ) -> Option<Match> {

@@ -1,5 +1,6 @@
 //! The typed handle of a path, and the operators that every kind shares.
 
+mod attributes;
 mod geo;
 mod list;
 mod map;

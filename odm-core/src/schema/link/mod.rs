@@ -12,7 +12,11 @@ use super::{
     constraint::{self, Constraint},
     declaration::{Declaration, Role},
     index::{self, Index},
+    kinds,
     model::ModelShape,
+    outlier::{self, Outlier},
+    pattern::Pattern,
+    tree::TreeShape,
 };
 use crate::{
     Error, Result,
@@ -44,6 +48,12 @@ pub(crate) struct LinkedModel {
     pub has_unlisted_constraints: bool,
     /// Whether storing a value can change it, as rounding a date does.
     pub lossy: bool,
+    pub tree: Option<TreeShape>,
+    pub outliers: Vec<Outlier>,
+    /// Matches the ids of a model with `#[key]`.
+    pub kind: Option<Pattern>,
+    /// The models in the same collection, this one among them, in the order of their kinds.
+    pub sharing: Vec<usize>,
     roles: Vec<(Role, Path)>,
 }
 
@@ -58,19 +68,11 @@ pub(super) fn refuse<T>(model: &ModelShape, path: &Path, why: impl std::fmt::Dis
 
 impl Linked {
     pub fn new(shapes: &[&'static ModelShape]) -> Result<Self> {
-        let mut models = Vec::<LinkedModel>::new();
-        for (index, shape) in shapes.iter().enumerate() {
-            let model = LinkedModel::new(index, shape)?;
-            if let Some(other) = models.iter().find(|other| other.collection == model.collection) {
-                let why = format!(
-                    "shares the collection `{}` with `{}`; give each its own",
-                    model.collection, other.shape.name
-                );
-                return refuse(shape, &model.root, why);
-            }
-            models.push(model);
-        }
-        let derivations = dependencies::ordered(rules::link(&models)?, &models)?;
+        let mut models: Vec<_> =
+            shapes.iter().enumerate().map(|(index, shape)| LinkedModel::new(index, shape)).collect::<Result<_>>()?;
+        let overflows = outlier::link(&mut models)?;
+        kinds::link(&mut models)?;
+        let derivations = dependencies::ordered([rules::link(&models)?, overflows].concat(), &models)?;
         index::add_implied(&mut models, &derivations)?;
         models.iter_mut().try_for_each(LinkedModel::link_shard_key)?;
         Ok(Self { models, derivations })
@@ -78,7 +80,7 @@ impl Linked {
 }
 
 impl LinkedModel {
-    fn new(index: usize, shape: &'static ModelShape) -> Result<Self> {
+    pub(super) fn new(index: usize, shape: &'static ModelShape) -> Result<Self> {
         let root = Path::root(shape.shape);
         let collection = (shape.collection)();
         if collection.is_empty() || collection.contains(['$', '\0']) || collection.starts_with("system.") {
@@ -103,9 +105,7 @@ impl LinkedModel {
             index,
             shape,
             collection,
-            id: root.join(Step::Field(
-                fields_of(root.shape()).iter().find(|field| field.key == "_id").unwrap_or(&UNDECLARED_ID),
-            )),
+            id: root.id(),
             lossy: shape.skips_fields
                 || root.shape().contains(|shape| matches!(shape, Shape::Instant | Shape::Opaque { .. })),
             root,
@@ -113,8 +113,15 @@ impl LinkedModel {
             shard_key: shape.shard_key.iter().map(|(path, _)| path()).collect(),
             declared: survey.declared,
             has_unlisted_constraints: survey.unlisted,
+            tree: None,
+            outliers: Vec::new(),
+            kind: None,
+            sharing: vec![index],
             roles,
         };
+        super::variants::check(&model)?;
+        model.tree = TreeShape::link(&model)?;
+        shape.queue.iter().try_for_each(|queue| queue.check(&model))?;
         model.check_roles()?;
         shape.bucket.iter().try_for_each(|bucket| bucket.check(&model))?;
         model.indexes = shape.indexes.iter().map(|declared| declared.link(&model)).collect::<Result<_>>()?;
@@ -150,6 +157,17 @@ impl LinkedModel {
             return refuse(self.shape, path, problem);
         }
         Ok(())
+    }
+}
+
+impl Path {
+    /// The `_id` of the model at this path. The variants of an enum each declare it.
+    pub(crate) fn id(&self) -> Path {
+        let holder = match self.shape() {
+            Shape::Enum(shape) => shape.variants.first().map_or(Shape::Any, |variant| variant.content_shape()),
+            other => other,
+        };
+        self.join(Step::Field(fields_of(holder).iter().find(|field| field.key == "_id").unwrap_or(&UNDECLARED_ID)))
     }
 }
 

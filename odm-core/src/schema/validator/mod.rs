@@ -30,9 +30,21 @@ struct Renderer {
     was_cut: bool,
 }
 
-/// The validator of a model's collection, for every version that the model knows.
-pub(crate) fn render(model: &LinkedModel) -> Document {
-    render_versions(model, model.shape.versions.known())
+/// The validator of a model's collection, for each version that a model in it knows from its `oldest` on.
+pub(crate) fn render(models: &[LinkedModel], model: &LinkedModel, oldest: impl Fn(&LinkedModel) -> u32) -> Document {
+    let own = |model: &LinkedModel| {
+        render_versions(model, model.shape.versions.known().filter(|version| *version >= oldest(model)))
+    };
+    // A document of a kind that this program does not know is another program's business.
+    let if_of_kind = |model: &LinkedModel| {
+        let is_of_kind =
+            doc! { "properties": { "_id": { "bsonType": "string", "pattern": model.kind.as_ref()?.for_server() } } };
+        Some(doc! { "anyOf": [own(model).remove("$jsonSchema")?, { "not": is_of_kind }] })
+    };
+    match model.sharing.iter().filter_map(|at| if_of_kind(&models[*at])).collect::<Vec<_>>() {
+        kinds if kinds.is_empty() => own(model),
+        kinds => doc! { "$jsonSchema": { "allOf": kinds } },
+    }
 }
 
 /// The validator of a collection that may hold these versions. The current one comes first.

@@ -32,6 +32,7 @@ impl Renderer {
         match shape {
             Shape::Any | Shape::Opaque { .. } | Shape::Optional { .. } => Document::new(),
             Shape::Scalar(tag) => doc! { "bsonType": tag.alias() },
+            Shape::Mixed(tags) => doc! { "bsonType": Vec::from_iter(tags.iter().map(|tag| tag.alias())) },
             Shape::Instant => doc! { "bsonType": "date" },
             Shape::Uuid | Shape::Spelled(Spelling::UuidAsBinary) => doc! { "bsonType": "binData" },
             Shape::Char => doc! { "bsonType": "string", "minLength": 1, "maxLength": 1 },

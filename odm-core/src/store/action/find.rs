@@ -96,6 +96,11 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
         Find { output: Output::Other(Arc::new(scored)), call: self.call, query: self.query, model: PhantomData }
     }
 
+    /// The same query, with each stored document read by `decode`.
+    pub(crate) fn decoded_by<W>(self, decode: impl Fn(&[u8]) -> Result<W> + Send + Sync + 'static) -> Find<M, W> {
+        Find { output: Output::Other(Arc::new(decode)), call: self.call, query: self.query, model: PhantomData }
+    }
+
     /// The target, and the query within its scope.
     pub(crate) fn scoped(&self) -> Result<(Target<'_>, Query)> {
         let (target, query) = (self.call.read_target()?, self.query.clone());

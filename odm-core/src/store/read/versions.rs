@@ -37,7 +37,8 @@ impl Odm {
     pub(crate) async fn note_retired_versions(&self) -> Result<()> {
         let entries: Vec<Document> = self.site().named(CATALOGUE).find(doc! {}).await?.try_collect().await?;
         for (model, site) in self.engine().models.iter().zip(&self.site().models) {
-            let entry = entries.iter().find(|entry| entry.get_str("_id").is_ok_and(|name| name == model.collection));
+            let entry =
+                entries.iter().find(|entry| entry.get_str("_id").is_ok_and(|name| name == model.catalogue_id()));
             let oldest = entry.and_then(|entry| from_bson::<u32>(entry.get("oldest")?).ok());
             site.has_no_older.store(oldest >= Some(model.shape.versions.current), Ordering::Relaxed);
         }
@@ -57,12 +58,15 @@ impl<'a> Target<'a> {
     /// A filter that means on every version what `filter` means on the current one, and the other
     /// versions that it can match. Each of those can answer the expressions in `uses`.
     pub async fn across_versions(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>)> {
-        self.translated(filter, uses).await.map(|translated| (translated.filter, translated.others))
+        self.translated(self.model.of_own_kind(filter), uses)
+            .await
+            .map(|translated| (translated.filter, translated.others))
     }
 
     /// [`across_versions`](Self::across_versions), with the snapshot that a read outside a transaction needs. Without
     /// one, a document that changes version meanwhile could move from a branch of the filter to one already scanned.
     pub async fn steady(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
+        let filter = self.model.of_own_kind(filter);
         match self.other_versions().next() {
             None => Ok((filter, Vec::new(), None)),
             Some(_) => Box::pin(self.steady_among_versions(filter, uses)).await,
@@ -83,6 +87,14 @@ impl<'a> Target<'a> {
                 return Ok((filter, others, Some(snapshot)));
             }
             patience.wait().await?;
+        }
+    }
+
+    /// A handle on one moment, for a read of several queries that converts no document.
+    pub async fn pinned(self) -> Result<Option<Odm>> {
+        match self.may_read_snapshot() && self.other_versions().next().is_none() {
+            true => transaction::snapshot(self.odm).await.map(Some),
+            false => Ok(None),
         }
     }
 

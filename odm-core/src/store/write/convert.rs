@@ -33,7 +33,7 @@ impl Target<'_> {
     pub fn holders(self, filter: Match) -> Match {
         match &self.plan().layout {
             Some(layout) => layout.holders(&filter),
-            None => filter,
+            None => self.model.of_own_kind(filter),
         }
     }
 

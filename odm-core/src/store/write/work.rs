@@ -106,6 +106,11 @@ impl Work {
             .map(|(at, entry)| (EntryId(at), entry))
     }
 
+    /// How many documents the work holds.
+    pub fn size(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn id(&self, entry: EntryId) -> &Bson {
         &self.entry(entry).id
     }
@@ -190,7 +195,7 @@ impl Work {
     }
 
     /// Takes in a document that is to be inserted.
-    pub(super) fn stage(&mut self, model: usize, document: &[u8], origin: Origin) -> Result<EntryId> {
+    pub fn stage(&mut self, model: usize, document: &[u8], origin: Origin) -> Result<EntryId> {
         Ok(self.add(model, Raw::document(document).to_bson()?, |entry| {
             (entry.origin, entry.is_dirty, entry.is_touched) = (origin, true, true)
         }))

@@ -44,6 +44,9 @@ pub(super) async fn read<M: Identified>(target: Target<'_>, change: &[u8]) -> Re
         return Ok(None);
     }
     let key = splice::lookup(change, "documentKey._id")?.ok_or(CodecError::from(Problem::Malformed))?;
+    if !target.model.owns(&key.to_bson()?) {
+        return Ok(None);
+    }
     let id = from_bson(&target.model.id.shape().natural(&key.to_bson()?))
         .map_err(|cause| target.model.shape.unreadable(after.map_or(&[], |after| after.bytes), cause.at("_id")))?;
     if operation == "delete" || !is_own || update.as_ref().is_some_and(|update| soft_deletes(target, update)) {
