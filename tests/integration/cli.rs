@@ -218,6 +218,7 @@ async fn verify_reports_and_repair_needs_consent(db: Odm) {
     let count = async || stored::<Customer>(&db).await[0].get("order_count").unwrap().to_string();
     let finding = json!({
         "collection": "customers", "id": { "$oid": ada.id.to_string() }, "path": "order_count", "kind": "stale", "mended": false,
+        "cause": null,
     });
     assert_eq!(value(shop(&db, "verify --json").await, Exit::Found)["findings"], json!([finding]));
     text(shop(&db, "repair").await, Exit::NeedsConsent, &["`order_count` of document", "would rewrite"]);

@@ -210,3 +210,23 @@ async fn the_shop_has_no_fault(db: Odm) {
         assert_eq!(diagnosis.documents, 30 + 30 + 8 + 1);
     }
 }
+
+#[derive(Debug, Model)]
+#[odm(collection = "samples")]
+#[bucket(native, key = sensor, time = at)]
+struct Sample {
+    sensor: String,
+    at: DateTime,
+}
+
+#[odm_core::test(schema = schema![Sample])]
+async fn time_series_and_views_are_examined_too(db: Odm) {
+    db.insert_many((0..5).map(|n| Sample { sensor: "roof".to_owned(), at: DateTime::from_millis(n) })).await.unwrap();
+    let diagnosis = db.doctor().unused_after(Duration::ZERO).sample(3).await.unwrap();
+    assert_eq!((found(&diagnosis), diagnosis.documents), (vec![], 3));
+
+    let mixed = doc! { "$set": { "late": { "$cond": [{ "$gt": ["$at", DateTime::from_millis(2)] }, 1, "no"] } } };
+    db.database().run_command(doc! { "create": "shown", "viewOn": "samples", "pipeline": [mixed] }).await.unwrap();
+    assert_eq!(doctor(db.database()).await.unwrap().collections, ["samples"]);
+    assert_eq!(found(&doctor(db.database()).collections(["shown"]).await.unwrap()), [("shown", MixedTypes, "late")]);
+}

@@ -55,7 +55,7 @@ fn the_map_follows_recursive_types_and_variants_and_escapes_names() {
         ("Payment", Embeds, "Card", "Card"),
         ("Post", References, "Author", "author (on delete restrict)"),
         ("Card", References, "Author", "holder (on delete cascade)"),
-        ("Author", Computes, "Post", "latest = the first 3"),
+        ("Post", Feeds, "Author", "latest = the first 3"),
     ];
     assert_eq!(edges, expected);
     assert!(map.to_string().contains("a#34;#93; #45;#45;#62; #60;b#62;#42;x#42;"), "{map}");

@@ -114,5 +114,6 @@ fn notes(plan: &SyncPlan) -> Vec<String> {
 
 /// Whether the database differs from the models in a way that no sync can change.
 fn is_stuck(plan: &SyncPlan) -> bool {
-    plan.notes.iter().any(|note| matches!(note, SyncNote::WrongKind { .. }))
+    use SyncNote::{InvalidDocuments, NewerSchema, UndeclaredIndex};
+    plan.notes.iter().any(|note| !matches!(note, UndeclaredIndex { .. } | InvalidDocuments { .. } | NewerSchema { .. }))
 }

@@ -83,7 +83,7 @@ fn describe(report: &Report, tasks: u64) -> (Vec<String>, Value) {
     lines.extend((tasks > 0).then(|| format!("{} pending, which `repair` finishes", counted(tasks, "follow-up task"))));
     let finding = |own: &Finding| {
         let kind = format!("{:?}", own.kind).to_snake_case();
-        json!({ "collection": own.collection, "id": to_json(&own.id), "path": own.path, "kind": kind, "mended": own.mended })
+        json!({ "collection": own.collection, "id": to_json(&own.id), "path": own.path, "kind": kind, "mended": own.mended, "cause": own.cause })
     };
     let json = json!({
         "checked": report.checked,

@@ -1,6 +1,8 @@
 //! The schema as a picture: what is embedded, referenced, copied and computed.
 
-use std::{any::TypeId, fmt};
+mod mermaid;
+
+use std::any::TypeId;
 
 use serde::Serialize;
 
@@ -38,7 +40,7 @@ pub struct MapNode {
     pub members: Vec<String>,
 }
 
-/// An arrow, from the node that holds a field to the node that the field contains, names or is made from.
+/// An arrow, from the node that holds a field to the node that the field contains or refers to.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct MapEdge {
@@ -63,8 +65,8 @@ pub enum MapEdgeKind {
     References,
     /// The field is a copy from that document.
     Copies,
-    /// The field is a total or a subset of the documents that refer to its own.
-    Computes,
+    /// The documents that hold the reference make a total or a subset on its target.
+    Feeds,
 }
 
 impl Schema {
@@ -162,7 +164,7 @@ impl Drawing {
         let mut computed = |children: &Children, how: String| {
             let some = if children.when.paths().is_empty() { "" } else { ", filtered" };
             let line = format!("{} = {how}{some}", names(&children.field));
-            self.edge(children.parent, children.by.child, MapEdgeKind::Computes, line);
+            self.edge(children.by.child, children.parent, MapEdgeKind::Feeds, line);
         };
         match derivation {
             Derivation::Function(_) => {}
@@ -231,56 +233,5 @@ fn member(field: &FieldShape, siblings: &[FieldShape]) -> String {
     match field.declared.iter().filter_map(note).collect::<Vec<_>>().as_slice() {
         [] => field.name.to_owned(),
         notes => format!("{} ({})", field.name, notes.join(", ")),
-    }
-}
-
-/// Text inside a Mermaid label, in which quotes, HTML and Markdown would mean something.
-fn escape(text: &str) -> String {
-    let chars: Vec<_> = text.chars().collect();
-    let is_letter = |at: usize| chars.get(at).is_some_and(|c| c.is_alphanumeric());
-    let is_plain = |at: usize| {
-        is_letter(at)
-            || " ,.()=".contains(chars[at])
-            || chars[at] == '_' && is_letter(at.wrapping_sub(1)) && is_letter(at + 1)
-    };
-    let write = |(at, c): (usize, &char)| if is_plain(at) { c.to_string() } else { format!("#{};", u32::from(*c)) };
-    chars.iter().enumerate().map(write).collect()
-}
-
-impl MapEdge {
-    /// The arrow and its verb. Copies come along a reference, and share its arrow, since labels would overlap.
-    fn style(&self) -> (&'static str, &'static str) {
-        match self.kind {
-            MapEdgeKind::Embeds => ("==>", "embeds"),
-            MapEdgeKind::References => ("-->", "references"),
-            MapEdgeKind::Copies => ("-->", "copies"),
-            MapEdgeKind::Computes => ("-.->", "computes"),
-        }
-    }
-}
-
-impl fmt::Display for Map {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = |lines: &[String]| lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("<br>");
-        writeln!(f, "%%{{init: {{\"flowchart\": {{\"wrappingWidth\": 400, \"nodeSpacing\": 110}}}}}}%%\nflowchart TB")?;
-        for (at, node) in self.nodes.iter().enumerate() {
-            let (open, close, class) =
-                if node.collection.is_some() { ('[', ']', "model") } else { ('(', ')', "embedded") };
-            let about: Vec<_> = node.collection.iter().chain(&node.notes).cloned().collect();
-            let about = if about.is_empty() { String::new() } else { format!("<br><i>{}</i>", lines(&about)) };
-            let label = format!("<b>{}</b>{about}<hr>{}", escape(&node.name), lines(&node.members));
-            writeln!(f, "    n{at}{open}\"{label}\"{close}:::{class}")?;
-        }
-        let arrow = |edge: &MapEdge| (edge.from, edge.style().0, edge.to);
-        for (at, edge) in self.edges.iter().enumerate() {
-            let is_along = |other: &&MapEdge| arrow(other) == arrow(edge);
-            if !self.edges[..at].iter().any(|earlier| is_along(&earlier)) {
-                let part = |edge: &MapEdge| format!("<b>{}</b><br>{}", edge.style().1, lines(&edge.lines));
-                let label = self.edges.iter().filter(is_along).map(part).collect::<Vec<_>>().join("<br>");
-                writeln!(f, "    n{} {}|\"{label}\"| n{}", edge.from, edge.style().0, edge.to)?;
-            }
-        }
-        writeln!(f, "    classDef model fill:#dbeafe,stroke:#1d4ed8,color:#111827")?;
-        writeln!(f, "    classDef embedded fill:#f3f4f6,stroke:#6b7280,color:#111827")
     }
 }

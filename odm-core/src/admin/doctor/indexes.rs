@@ -76,6 +76,10 @@ fn origin(case: &Case<'_>, listed: &Document) -> Origin {
     let serves_a_rule =
         first.is_some_and(|first| super::references::needed(case).iter().any(|(path, _)| path == first));
     let of_model = case.models().find_map(|model| {
+        // The server indexes a time-series collection by itself.
+        if model.shape.is_time_series() {
+            return Some(Origin::Pattern);
+        }
         // The declared ones come first, and those that patterns add follow.
         let is_declared = model.indexes.iter().position(|index| index.means(listed))? < model.shape.indexes.len();
         Some(if is_declared && !serves_a_rule { Origin::Declared } else { Origin::Pattern })

@@ -44,7 +44,9 @@ impl SyncAction {
             (Some(index), _) => (Document::new(), index.clone()),
             (None, Some(command)) => {
                 let options = command.get_str("collMod").ok().and_then(|name| listed.get(name));
-                let wanted: Document = command.clone().into_iter().skip(1).collect();
+                // A first validator has nothing to be compared with.
+                let is_shown = |key: &str| key != "validator" || options.is_some_and(|own| own.contains_key(key));
+                let wanted: Document = command.clone().into_iter().skip(1).filter(|(key, _)| is_shown(key)).collect();
                 let stored = wanted.keys().filter_map(|key| Some((key.clone(), options?.get(key)?.clone())));
                 (stored.collect(), wanted)
             }
