@@ -77,7 +77,11 @@ async fn a_duplicate_is_no_conflict_and_none_is_no_duplicate(db: Odm) {
     let mut other = db.edit::<Person>(2).await.unwrap();
     other.badge = Some(7);
     assert!(matches!(other.save().await, Err(Error::Duplicate { fields, .. }) if fields == ["badge"]));
-    assert_eq!(db.collection::<Person>().count_documents(doc! { "badge": null }).await.unwrap(), 2);
+    let more =
+        [(4, None), (5, Some(7)), (3, Some(8)), (6, Some(8))].map(|(id, badge)| Person { id, badge, ..ada.clone() });
+    let kept = db.transaction(|tx| async move { tx.insert_many(more).ignore_duplicates().await }).await.unwrap();
+    assert_eq!(kept.iter().map(|person| person.id).collect::<Vec<_>>(), [4, 6]);
+    assert_eq!(db.collection::<Person>().count_documents(doc! { "badge": null }).await.unwrap(), 3);
 }
 
 #[odm_core::test(schema = schema![Person])]

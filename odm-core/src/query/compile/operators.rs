@@ -265,7 +265,7 @@ impl Target<'_> {
     }
 
     fn change_list(&self, operation: &Operation) -> Option<(&'static str, Bson, Match)> {
-        let Shape::List { item, kind } = self.shape.required() else { return None };
+        let Shape::List { item, .. } = self.shape.required() else { return None };
         let keep_last = self.field.and_then(FieldShape::keep_last);
         let mut guard = self.is_array();
         for constraint in self.constraints() {
@@ -301,7 +301,7 @@ impl Target<'_> {
                 ("$addToSet", doc! { "$each": items.clone() }.into(), guard)
             }
             Operation::Pull(filter) => ("$pull", Match::on_element(item(), filter)?.into(), guard),
-            Operation::Pop { first } if kind != ListKind::Set => ("$pop", if *first { -1 } else { 1 }.into(), guard),
+            Operation::Pop { first } => ("$pop", if *first { -1 } else { 1 }.into(), guard),
             _ => return None,
         })
     }

@@ -2,7 +2,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use super::Field;
 use crate::{
-    Result,
+    Error, Result,
     bson::Bson,
     codec::{Form, value},
     query::{
@@ -138,6 +138,17 @@ impl<M, T, I, G: Form<I>, const GROWS: bool, O, A: Access> Field<M, T, List<I, G
 }
 
 impl<M, T, I, G: Form<I>, O, A: Access> Field<M, T, List<I, G>, O, A> {
+    fn is_set(&self) -> bool {
+        matches!(self.path.shape().required(), Shape::List { kind: ListKind::Set, .. })
+    }
+
+    fn pop(&self, first: bool) -> Update<M> {
+        self.update(match self.is_set() {
+            true => Err(Error::Usage(format!("`{}` is a set, and is not stored in its order; use `pull`", self.path))),
+            false => Ok(Operation::Pop { first }),
+        })
+    }
+
     /// Appends `item`. `None` becomes a list of it.
     pub fn push(&self, item: impl Operand<I, Always>) -> Update<M>
     where
@@ -151,8 +162,7 @@ impl<M, T, I, G: Form<I>, O, A: Access> Field<M, T, List<I, G>, O, A> {
     where
         A: Writable,
     {
-        let is_set = matches!(self.path.shape().required(), Shape::List { kind: ListKind::Set, .. });
-        self.update(self.items(items).map(if is_set { Operation::AddToSet } else { Operation::Push }))
+        self.update(self.items(items).map(if self.is_set() { Operation::AddToSet } else { Operation::Push }))
     }
 
     /// Appends `item` unless an equal element is there.
@@ -192,7 +202,7 @@ impl<M, T, I, G: Form<I>, O, A: Access> Field<M, T, List<I, G>, O, A> {
     where
         A: Writable,
     {
-        self.update(Ok(Operation::Pop { first: true }))
+        self.pop(true)
     }
 
     /// Removes the last element, if there is one.
@@ -200,6 +210,6 @@ impl<M, T, I, G: Form<I>, O, A: Access> Field<M, T, List<I, G>, O, A> {
     where
         A: Writable,
     {
-        self.update(Ok(Operation::Pop { first: false }))
+        self.pop(false)
     }
 }
