@@ -17,6 +17,9 @@ async fn failovers(seed: u64) {
     populate(&first, size).await;
     add_crowd(&first, CROWD).await;
 
+    let rest = connect(server.uri(), "rest", others::schema()).await;
+    others::populate(&rest).await;
+
     let (steps, is_over) = (Arc::new(AtomicI64::new(0)), Arc::new(AtomicBool::new(false)));
     let (counted, stops) = (steps.clone(), is_over.clone());
     let goes_on = move |_| counted.fetch_add(1, Relaxed) >= 0 && !stops.load(Relaxed);
@@ -32,7 +35,9 @@ async fn failovers(seed: u64) {
         progress().await;
         is_over.store(true, Relaxed);
     };
-    let (writers, ()) = tokio::join!(writer::run([&first, &second], (seed, size, true), goes_on), disturb);
+    let other_patterns = others::run_and_check(&rest, || !is_over.load(Relaxed));
+    let (writers, (), ()) =
+        tokio::join!(writer::run([&first, &second], (seed, size, true), goes_on), other_patterns, disturb);
 
     let status =
         first.client().database("admin").run_command(mongodb::bson::doc! { "replSetGetStatus": 1 }).await.unwrap();

@@ -68,3 +68,9 @@ mod stored_formats {}
 
 #[doc = include_str!("../../book/src/architecture.md")]
 mod architecture {}
+
+#[doc = include_str!("../../book/src/sharding.md")]
+mod sharding {}
+
+#[doc = include_str!("../../book/src/guarantees.md")]
+mod guarantees {}

@@ -5,6 +5,7 @@ mod builder;
 pub mod check;
 mod functions;
 mod paths;
+mod probes;
 
 pub use core::{
     any::TypeId,
@@ -16,6 +17,7 @@ pub use core::{
 pub use builder::*;
 pub use functions::*;
 pub use paths::*;
+pub use probes::*;
 pub use serde;
 
 pub use crate::{

@@ -11,6 +11,7 @@ mod filter;
 mod flattened;
 pub mod kind;
 mod operand;
+pub(crate) mod paging;
 mod path;
 pub(crate) mod sort;
 mod untyped;

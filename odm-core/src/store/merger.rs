@@ -86,7 +86,7 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
         let Some(batch) = self.merger.take(&self.lane) else { return };
         let drain = Drain { merger: self.merger.clone(), lane: Some(self.lane.clone()) };
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(drain.run(batch, self.batcher.clone()));
+            runtime.spawn(super::transaction::as_detached(drain.run(batch, self.batcher.clone())));
         }
     }
 }

@@ -31,6 +31,8 @@ const ABORT_PATIENCE: Duration = Duration::from_secs(1);
 tokio::task_local! {
     /// The engine whose transaction body the task is running.
     static INSIDE: usize;
+    /// Set in a task that no caller can drop.
+    static DETACHED: ();
 }
 
 fn identity(odm: &Odm) -> usize {
@@ -299,7 +301,16 @@ async fn commit(session: &mut ClientSession, deadline: Instant) -> Result<()> {
 
 /// Runs `work` on a task of its own, so that dropping the caller does not stop it halfway.
 pub(crate) async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    joined(tokio::spawn(work.in_current_span())).await
+    // A transaction's body can be dropped wherever it runs, when its time is up.
+    match DETACHED.try_with(|()| ()).is_ok() && INSIDE.try_with(|_| ()).is_err() {
+        true => Box::pin(work).await,
+        false => joined(tokio::spawn(as_detached(work).in_current_span())).await,
+    }
+}
+
+/// Marks `work` as the whole of a spawned task, so that [`detached`] needs no further one.
+pub(super) fn as_detached<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    DETACHED.scope((), work)
 }
 
 async fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> Result<T> {

@@ -10,6 +10,8 @@ use crate::{Result, measure::ensure, relations::at_once};
 
 const PARENTS: i32 = 50;
 const ROUNDS: i32 = 500;
+/// A call's wait for the journal depends on the call before it, so each pattern makes several in a row.
+const TURN: usize = 20;
 
 /// A parent and its child, in a module, with one pattern declared on either.
 macro_rules! family {
@@ -72,7 +74,7 @@ family!(sum, { #[computed(sum(Child.amount), by = parent)] pub total: i64 }, { #
 family!(max, { #[computed(max(Child.amount), by = parent)] pub most: Option<i64> }, { #[reference] pub parent: Id<Parent> });
 family!(subset, { #[subset(Child, by = parent, sort = desc(amount), max = 3)] pub top: Vec<super::Shown> }, { #[reference] pub parent: Id<Parent> });
 
-/// The median time of one call at a time, with ten children to a parent. The patterns take turns, call by call.
+/// The median time of one call at a time, with ten children to a parent. The patterns take turns.
 pub async fn write_cost(odm: &Odm) -> Result<String> {
     let families = [
         plain::open(odm).await?,
@@ -89,11 +91,13 @@ pub async fn write_cost(odm: &Odm) -> Result<String> {
     for (kind, title) in ["insert child", "update child", "rename parent", "delete child"].into_iter().enumerate() {
         let mut millis = vec![Vec::new(); families.len()];
         // Downwards, so that each delete takes the child that holds the maximum.
-        for id in (0..ROUNDS).rev() {
+        for turn in Vec::from_iter((0..ROUNDS).rev()).chunks(TURN) {
             for (family, millis) in families.iter().zip(&mut millis) {
-                let start = Instant::now();
-                ensure((family.write)(&family.db, kind, id).await?, "a write changed nothing")?;
-                millis.push(start.elapsed().as_secs_f64() * 1e3);
+                for &id in turn {
+                    let start = Instant::now();
+                    ensure((family.write)(&family.db, kind, id).await?, "a write changed nothing")?;
+                    millis.push(start.elapsed().as_secs_f64() * 1e3);
+                }
             }
         }
         millis.iter_mut().for_each(|millis| millis.sort_by(f64::total_cmp));

@@ -2,6 +2,7 @@
 
 pub mod models;
 pub mod oracle;
+pub mod others;
 pub mod proxy;
 pub mod writer;
 

@@ -2,13 +2,14 @@
 
 mod batches;
 mod get;
-pub(crate) mod paging;
+
 mod plan;
 mod versions;
 pub(super) mod write_back;
 
 use std::sync::atomic::Ordering;
 
+pub(crate) use crate::query::paging;
 pub(crate) use batches::{Batch, Batches};
 pub(crate) use plan::{Plan, Query, SCORE};
 

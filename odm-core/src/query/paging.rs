@@ -85,9 +85,11 @@ impl Keyset {
         let image = Raw::document(&model.shape.current_form(document)?).to_bson()?;
         let values: Vec<_> =
             self.paths().map(|path| path.value(&image).map_or(Bson::Null, |value| value.into_owned())).collect();
-        let mut payload = to_bytes(&doc! { "v": values, "b": backwards })?;
-        payload.extend(checksum(&self.identity, &payload));
-        Ok(URL_SAFE_NO_PAD.encode(payload))
+        Ok(self.seal(&to_bytes(&doc! { "v": values, "b": backwards })?))
+    }
+
+    pub fn seal(&self, payload: &[u8]) -> String {
+        URL_SAFE_NO_PAD.encode([payload, &checksum(&self.identity, payload)].concat())
     }
 
     pub fn place(&self, token: &str) -> Result<Place> {
