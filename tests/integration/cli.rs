@@ -75,6 +75,18 @@ fn the_exit_codes_are_the_documented_numbers() {
     <Standalone as clap::CommandFactory>::command().debug_assert();
 }
 
+#[test]
+fn the_commands_can_stand_beside_a_programs_own() {
+    #[derive(Debug, clap::Parser)]
+    enum Own {
+        Serve,
+        #[command(flatten)]
+        Odm(cli::Command),
+    }
+    assert!(matches!(cli::parse_from(["app", "serve"]), Ok(Own::Serve)));
+    assert!(matches!(cli::parse_from(["app", "map"]), Ok(Own::Odm(cli::Command::Map(_)))));
+}
+
 #[tokio::test]
 async fn export_check_and_map_need_no_database() {
     let directory = tempfile::tempdir().unwrap();

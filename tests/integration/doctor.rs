@@ -230,3 +230,57 @@ async fn time_series_and_views_are_examined_too(db: Odm) {
     assert_eq!(doctor(db.database()).await.unwrap().collections, ["samples"]);
     assert_eq!(found(&doctor(db.database()).collections(["shown"]).await.unwrap()), [("shown", MixedTypes, "late")]);
 }
+
+#[derive(Debug, Model)]
+#[odm(collection = "folders")]
+struct Folder {
+    id: Id<Folder>,
+    #[tree(parent)]
+    parent: Option<Id<Folder>>,
+    #[tree(ancestors)]
+    #[odm(default)]
+    ancestors: Vec<Id<Folder>>,
+    #[attributes]
+    labels: BTreeMap<String, Bson>,
+    #[outlier(max = 1)]
+    readers: Vec<Id<Team>>,
+    has_overflow: bool,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "app")]
+#[key(org = String)]
+#[schema_version(2)]
+struct Org {
+    id: Id<Org>,
+    code: String,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "app")]
+#[key(desk = i64, under = Org)]
+struct Desk {
+    id: Id<Desk>,
+    code: i32,
+}
+
+#[odm_core::test(schema = schema![Team, Folder, Org, Desk])]
+async fn what_a_pattern_stores_is_no_fault(db: Odm) {
+    let (team, root, child) = (db.insert(Team::builder().build()).await.unwrap().id, ObjectId::new(), ObjectId::new());
+    let labels: Vec<_> = (0..30)
+        .map(|n| doc! { "k": n.to_string(), "v": if n % 2 == 0 { Bson::from(n) } else { "a".into() } })
+        .collect();
+    let folder = |id, above: Option<ObjectId>| {
+        doc! { "_id": id, "parent": above, "ancestors": Vec::from_iter(above), "labels": &labels, "readers": [team], "has_overflow": true }
+    };
+    put(db.database(), "folders", [folder(root, None), folder(child, Some(root))]).await;
+    put(db.database(), "folders.readers", [doc! { "owner": root, "member": team }]).await;
+    put(db.database(), "app", [doc! { "_id": "org#a", "_schema_v": 2, "code": "a" }]).await;
+    let desk = doc! { "_id": "org#a#desk#1", "code": 1 };
+    db.collection::<Desk>().insert_one(desk).bypass_document_validation(true).await.unwrap();
+    let diagnosis = db.doctor().unused_after(Duration::ZERO).await.unwrap();
+    assert_eq!((found(&diagnosis), diagnosis.documents), (vec![], 6));
+
+    db.collection::<Folder>().drop_index("parent_1").await.unwrap();
+    assert_says(&db.doctor().await.unwrap(), "parent", "declared to refer to `folders`", "sync");
+}

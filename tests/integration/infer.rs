@@ -3,7 +3,7 @@
 #[path = "inferred/documents.rs"]
 mod documents;
 
-#[allow(dead_code)]
+#[allow(dead_code, clippy::type_complexity)]
 mod models {
     include!("inferred/models.rs");
 }

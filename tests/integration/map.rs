@@ -61,6 +61,43 @@ fn the_map_follows_recursive_types_and_variants_and_escapes_names() {
     assert!(map.to_string().contains("a#34;#93; #45;#45;#62; #60;b#62;#42;x#42;"), "{map}");
 }
 
+#[derive(Debug, Model)]
+#[odm(collection = "folders")]
+struct Folder {
+    id: Id<Folder>,
+    #[tree(parent)]
+    parent: Option<Id<Folder>>,
+    #[outlier(max = 9)]
+    readers: Vec<i64>,
+    has_overflow: bool,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "app")]
+#[key(org = String)]
+struct Org {
+    id: Id<Org>,
+    #[outlier(max = 9)]
+    fans: Vec<i64>,
+    has_overflow: bool,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "app")]
+#[key(desk = i64, under = Org)]
+struct Desk {
+    id: Id<Desk>,
+}
+
+#[test]
+fn the_map_shows_trees_keys_and_side_collections() {
+    let map = schema![Folder, Org, Desk].map().unwrap();
+    let edges: Vec<_> = map.edges.iter().map(|edge| (edge.from, edge.to, &*edge.lines[0])).collect();
+    let owner = "owner (on delete cascade)";
+    assert_eq!(edges, [(0, 0, "parent (tree)"), (2, 1, "id (under its key)"), (3, 0, owner), (4, 1, owner)]);
+    assert_eq!(map.nodes[3].collection.as_deref(), Some("folders.readers"));
+}
+
 #[test]
 fn the_book_shows_the_shop_as_it_is() {
     let map = shop_models::schema().map().unwrap();

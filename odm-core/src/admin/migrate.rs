@@ -22,13 +22,15 @@ const IN_FLIGHT: usize = 2;
 /// A report lists this many failures and counts the rest.
 const MAX_LISTED: usize = 1_000;
 
+pub(super) type OnProgress = Box<dyn FnMut(&Progress) + Send>;
+
 /// A migration that runs when awaited. [`Odm::migrate`] makes it.
 #[must_use = "a migration does nothing until it is awaited"]
 pub struct Migrate {
     odm: Odm,
     dry_run: bool,
     per_second: Option<u32>,
-    on_progress: Option<Box<dyn FnMut(&Progress) + Send>>,
+    on_progress: Option<OnProgress>,
 }
 
 /// How far a migration has come in one collection.

@@ -61,7 +61,9 @@ impl Schema {
                     doc! { "key": index.keys, "name": index.name }.into_iter().chain(index.options).collect(),
                 )
             });
-            indexes.entry(model.collection).or_default().extend(specifications);
+            let listed = indexes.entry(model.collection).or_default();
+            // Models that share a collection may declare the same index.
+            specifications.for_each(|index| listed.extend((!listed.contains(&index)).then_some(index)));
         }
         let indexes = indexes.into_iter().map(|(collection, indexes)| (collection, indexes.into())).collect();
         let mut files = self.validator_files(directory)?;

@@ -42,7 +42,7 @@ impl FieldShape {
     pub(crate) fn bound(&self) -> Option<usize> {
         let declared = self.declared.iter().filter_map(|declared| match declared {
             Declaration::Constraint(Constraint::Length { max, .. }) => *max,
-            Declaration::KeepLast(len) => Some(*len),
+            Declaration::KeepLast(len) | Declaration::Outlier { max: len, .. } => Some(*len),
             Declaration::Subset(subset) => Some(subset.max),
             _ => None,
         });

@@ -79,6 +79,13 @@ impl Schema {
         }
         for model in &linked.models {
             drawing.contents(model.index, model.root.shape());
+            for link in model.tree.iter().flat_map(|tree| tree.links()) {
+                drawing.edge(model.index, model.index, MapEdgeKind::References, format!("{} (tree)", names(link)));
+            }
+            let above = model.shape.key.as_ref().and_then(|key| drawing.node((key.parent?().shape)()));
+            above.into_iter().for_each(|above| {
+                drawing.edge(model.index, above, MapEdgeKind::References, "id (under its key)".to_owned())
+            });
         }
         linked.derivations.iter().for_each(|derivation| drawing.derivation(derivation));
         Ok(drawing.map)
@@ -174,7 +181,10 @@ impl Drawing {
             }
             Derivation::Subset(subset) => computed(&subset.children, format!("the first {}", subset.max)),
             Derivation::Relation(relation) => {
-                let holder = self.node(relation.field.parent().shape().required()).unwrap_or(relation.child);
+                // The side collections of all outliers are of one type.
+                let inner =
+                    self.node(relation.field.parent().shape().required()).filter(|_| relation.field.steps.len() > 1);
+                let holder = inner.unwrap_or(relation.child);
                 let mut terms = vec![format!("on delete {:?}", relation.on_delete).to_lowercase()];
                 terms.extend((relation.key.dotted() != "_id").then(|| format!("by {}", names(&relation.key))));
                 terms.extend(relation.mirror.as_ref().map(|mirror| format!("mirrors {}", names(mirror))));

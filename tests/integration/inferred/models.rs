@@ -48,6 +48,7 @@ pub struct LineItem {
 // The fields below fit every stored version, so the steps change nothing.
 #[upgrade(to = 2)]
 #[upgrade(to = 3)]
+#[allow(clippy::duplicated_attributes)]
 pub struct Reading {
     pub id: Id<Reading>,
     #[odm(none_as = ["", "n/a"])]

@@ -4,7 +4,7 @@ use super::{Case, Place, Symptom, SymptomKind};
 use crate::{
     admin::{counted, profile::Arrays},
     codec::Tag,
-    schema::Shape,
+    schema::{FieldShape, Shape, declaration::Declaration},
 };
 
 const HUGE: u64 = 1_000;
@@ -40,17 +40,23 @@ fn remedy(arrays: &Arrays, mean: u64) -> &'static str {
     let fields = arrays.items.objects.as_ref().map(|objects| objects.split().fields).unwrap_or_default();
     if fields.iter().any(|field| field.values.has(Tag::DATE)) {
         "store these events as a model with `#[bucket(key = .., time = ..)]`, or keep the newest with `#[embed(keep_last = n)]`"
-    } else if mean * OUTLIER <= arrays.longest {
+    } else if mean * OUTLIER <= arrays.longest && arrays.items.objects.is_none() && !arrays.items.has_fraction {
         "few are this long, so `#[outlier(max = n)]` can move the rest of them to a side collection"
     } else {
         "make the elements a model with a `#[reference]` to this one, and keep the first few here with `#[subset(..)]`"
     }
 }
 
+/// The length of a tree's links, and of a map that is stored as a list, is the pattern's business.
+fn is_free_to_grow(field: &FieldShape) -> bool {
+    let is_pattern = |declared: &Declaration| matches!(declared, Declaration::Tree { .. } | Declaration::Attributes);
+    field.bound().is_none() && !field.declared.iter().any(is_pattern)
+}
+
 pub(super) fn unbounded(case: &Case<'_>) -> Vec<Symptom> {
     let mut lists: Vec<(&str, Option<u64>)> = case
         .fields()
-        .filter(|(_, path, field)| matches!(path.shape().required(), Shape::List { .. }) && field.bound().is_none())
+        .filter(|(_, path, field)| matches!(path.shape().required(), Shape::List { .. }) && is_free_to_grow(field))
         // A copy is as long as its source, which is judged where it is declared.
         .filter(|(own, ..)| !is_geometry(own) && !case.fields_around(own).any(|(.., field)| field.is_owned()))
         .map(|(own, ..)| (own, None))

@@ -58,10 +58,14 @@ fn is_declared_so(case: &Case<'_>, place: &Place<'_>) -> bool {
         let versions = &model.shape.versions;
         versions.known().flat_map(|version| versions.unstable(version)).any(|changed| overlaps(&changed, place.path))
     });
+    // Models that share a collection may use one key for different things.
+    let shapes: Vec<_> =
+        case.fields().filter(|(own, ..)| *own == place.path).map(|(_, path, _)| path.shape()).collect();
     by_version
+        || shapes.windows(2).any(|pair| !pair[0].is_like(pair[1]))
         || case.fields_around(place.path).any(|(own, path, _)| {
             let is_loose = match path.shape().innermost() {
-                Shape::Any | Shape::Opaque { .. } | Shape::Tuple(_) => true,
+                Shape::Any | Shape::Opaque { .. } | Shape::Tuple(_) | Shape::Mixed(_) => true,
                 Shape::Enum(shape) => shape.variants.iter().any(|variant| variant.content.is_some()),
                 _ => path.steps.iter().any(|step| matches!(step, Step::Variant(..))),
             };

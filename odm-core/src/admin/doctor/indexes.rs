@@ -82,7 +82,8 @@ fn origin(case: &Case<'_>, listed: &Document) -> Origin {
         }
         // The declared ones come first, and those that patterns add follow.
         let is_declared = model.indexes.iter().position(|index| index.means(listed))? < model.shape.indexes.len();
-        Some(if is_declared && !serves_a_rule { Origin::Declared } else { Origin::Pattern })
+        let shards = first.is_some_and(|first| model.shard_pattern().keys().take(1).any(|key| key == first));
+        Some(if is_declared && !serves_a_rule && !shards { Origin::Declared } else { Origin::Pattern })
     });
     of_model.unwrap_or(Origin::Undeclared)
 }

@@ -7,10 +7,13 @@ use mongodb::Database;
 
 use super::{Case, Place, Symptom, SymptomKind, UNAUTHORIZED, indexes};
 use crate::{
-    Error, Result,
+    Error, Model, Result,
     admin::profile::Listed,
     bson::{Document, doc, oid::ObjectId},
-    schema::declaration::{Declaration, Role},
+    schema::{
+        declaration::{Declaration, Role},
+        outlier::Overflow,
+    },
 };
 
 /// Whether some index finds the documents by `path`, within a tenant if they have one.
@@ -31,9 +34,11 @@ fn is_indexed(case: &Case<'_>, path: &str) -> bool {
 pub(super) fn needed(case: &Case<'_>) -> Vec<(String, String)> {
     let first_keys: Vec<_> =
         case.models().flat_map(|model| &model.indexes).filter_map(|index| index.keys.keys().next()).collect();
+    let name = case.name;
     let references = case.fields().flat_map(|(own, _, field)| {
         field.declared.iter().filter_map(move |declared| match declared {
             Declaration::Reference(reference) => Some((own, ((reference.target)().collection)())),
+            Declaration::Tree { .. } => Some((own, name.to_owned())),
             _ => None,
         })
     });
@@ -60,11 +65,16 @@ pub(super) struct Suspect {
 
 pub(super) fn suspect(case: &Case<'_>, place: &Place<'_>) -> Option<Suspect> {
     let is_declared = case.fields_around(place.path).any(|(.., field)| {
-        field.is_owned() || field.declared.iter().any(|declared| matches!(declared, Declaration::Reference(_)))
+        field.is_owned()
+            || field
+                .declared
+                .iter()
+                .any(|declared| matches!(declared, Declaration::Reference(_) | Declaration::Tree { .. }))
     });
-    // The events of a bucket are found by its key alone.
-    let is_event = case.models().any(|model| model.shape.bucket.is_some());
-    if place.values.ids.is_empty() || place.is_in_map || is_declared || is_event || is_indexed(case, place.path) {
+    // The events of a bucket are found by its key alone, and the overflow of an outlier by its owner.
+    let is_keyed =
+        case.models().any(|model| model.shape.bucket.is_some() || model.shape.type_id == Overflow::model().type_id);
+    if place.values.ids.is_empty() || place.is_in_map || is_declared || is_keyed || is_indexed(case, place.path) {
         return None;
     }
     let fix = "`#[reference]` checks it and indexes it; `#[odm(index)]` only indexes it";

@@ -4,6 +4,7 @@ use super::{Case, Symptom, SymptomKind};
 use crate::{
     Result,
     admin::{counted, profile::VERSION_KEY},
+    query::compile::join,
     store::target::Target,
 };
 
@@ -24,7 +25,10 @@ pub(super) async fn leftovers(case: &Case<'_>) -> Result<Vec<Symptom>> {
             let count = target.count(target.holding(oldest..versions.current).render(), Default::default()).await?;
             let evidence = format!("{} older than version {}", counted(count, "document"), versions.current);
             let fix = "run `migrate` once older releases are retired; the `#[upgrade]` steps can then be deleted";
-            symptoms.extend((count > 0).then(|| case.symptom(SymptomKind::OldVersions, versions.key, evidence, fix)));
+            let owner = if model.sharing.len() > 1 { model.shape.name } else { "" };
+            symptoms.extend(
+                (count > 0).then(|| case.symptom(SymptomKind::OldVersions, &join(owner, versions.key), evidence, fix)),
+            );
         }
     }
     Ok(symptoms)
@@ -33,8 +37,8 @@ pub(super) async fn leftovers(case: &Case<'_>) -> Result<Vec<Symptom>> {
 /// The sampled documents below the oldest version that has a step, or else below the newest that is stored.
 fn in_sample(case: &Case<'_>, key: &str, oldest_known: Option<i64>) -> Option<Symptom> {
     let (root, field) = (&case.profile.root, case.profile.root.field(key));
-    // The version of an event lies inside its bucket.
-    if case.models().any(|model| model.shape.bucket.is_some()) {
+    // The version of an event lies inside its bucket, and models that share a collection each count their own.
+    if case.models().any(|model| model.shape.bucket.is_some() || model.sharing.len() > 1) {
         return None;
     }
     let mut counts = field.map_or(Some(Default::default()), |field| field.values.wholes.0.clone())?;

@@ -151,7 +151,10 @@ fn versions(root: &Objects) -> (Vec<String>, bool) {
             let comment = "// The fields below fit every stored version, so the steps change nothing.";
             let steps = (oldest + 1..=newest).map(|to| format!("#[upgrade(to = {to})]"));
             let comment = (oldest < newest).then(|| comment.to_owned());
-            ([format!("#[schema_version({newest})]")].into_iter().chain(comment).chain(steps).collect(), true)
+            // Clippy takes steps that differ only in a number for repeats.
+            let allowance = (newest - oldest > 1).then(|| "#[allow(clippy::duplicated_attributes)]".to_owned());
+            let version = [format!("#[schema_version({newest})]")];
+            (version.into_iter().chain(comment).chain(steps).chain(allowance).collect(), true)
         }
         _ => {
             let free = (2..).map(|number| format!("{VERSION_KEY}{number}")).find(|key| root.field(key).is_none());

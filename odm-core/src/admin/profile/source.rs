@@ -6,7 +6,7 @@ use mongodb::Database;
 use super::Profile;
 use crate::{
     Error, Result,
-    admin::Progress,
+    admin::{Progress, migrate::OnProgress},
     bson::{Document, RawDocumentBuf, doc},
 };
 
@@ -57,14 +57,12 @@ pub(in crate::admin) fn named(database: &Database, listed: &[Listed], names: &[S
     if chosen.is_empty() { Err(lacks("collection")) } else { Ok(chosen) }
 }
 
-type Report = Box<dyn FnMut(&Progress) + Send>;
-
 /// How much of each collection is read, and who is told.
 #[derive(Default)]
 pub(in crate::admin) struct Reading {
     /// The size of a random sample. Without it every document is read.
     pub sample: Option<u32>,
-    pub on_progress: Option<Report>,
+    pub on_progress: Option<OnProgress>,
 }
 
 impl Reading {
