@@ -118,9 +118,10 @@ fn decimal(text: &str) -> bson::Decimal128 {
     parse(text)
 }
 
+/// Made from bytes, because bson 2 and bson 3 give a `Regex` fields of different types.
 fn regex(pattern: &str) -> bson::Regex {
-    from_bson(&Bson::try_from(json!({ "$regularExpression": { "pattern": pattern, "options": "i" } })).unwrap())
-        .unwrap()
+    let bytes = [&[pattern.len() as u8 + 11, 0, 0, 0, 0x0B, b'r', 0], pattern.as_bytes(), b"\0i\0\0"].concat();
+    odm_core::codec::from_bytes::<HashMap<String, _>>(&bytes).unwrap().remove("r").unwrap()
 }
 
 table!(scalars, Scalars {
