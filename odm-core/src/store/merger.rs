@@ -4,15 +4,21 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     hash::Hash,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 /// Bounds a merged command, and what one failure can make the others repeat.
 const MAX_BATCH: usize = 256;
 
-type Waiting<J, R> = Vec<(J, oneshot::Sender<R>)>;
+/// How long a lane waits for a caller to pick up its result. Only one that is not being polled takes that long.
+const PICK_UP: Duration = Duration::from_millis(1);
+
+/// Comes with a result, and is dropped when its caller runs again.
+type Receipt = mpsc::Sender<()>;
+type Waiting<J, R> = Vec<(J, oneshot::Sender<(R, Receipt)>)>;
 
 /// A lane is in the map while a batch of it is running.
 pub(crate) struct Merger<L, J, R>(Mutex<HashMap<L, Waiting<J, R>>>);
@@ -51,7 +57,7 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
                 let leader = Leader { merger: self, lane, batcher };
                 leader.batcher.run(vec![job]).await.pop()
             }
-            Err(receiver) => receiver.await.ok(),
+            Err(receiver) => receiver.await.ok().map(|(result, _)| result),
         }
     }
 
@@ -104,8 +110,13 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
             let (jobs, callers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let results = batcher.run(jobs).await;
             let expected = self.merger.waiting(&lane) + callers.len();
-            callers.into_iter().zip(results).for_each(|(caller, result)| drop(caller.send(result)));
+            let (receipt, mut receipts) = mpsc::channel(1);
+            callers
+                .into_iter()
+                .zip(results)
+                .for_each(move |(caller, result)| drop(caller.send((result, receipt.clone()))));
             // Callers in a loop are about to come back; without this they would split into two batches for good.
+            let _ = tokio::time::timeout(PICK_UP, receipts.recv()).await;
             for _ in 0..3 {
                 if self.merger.waiting(&lane) < expected {
                     tokio::task::yield_now().await;
