@@ -194,6 +194,45 @@ async fn inserts_under_one_parent_share_a_transaction_and_not_their_failures(db:
 }
 
 #[odm_core::test(schema = schema())]
+async fn a_busy_parent_is_read_once_and_still_shows_what_others_do_to_it(db: Odm) {
+    let (busy, commands) = observed(db.database(), schema()).await;
+    let changes = [
+        doc! { "$set": { "name": "old" } },
+        doc! { "$set": { "name": "new" } },
+        doc! { "$set": { "size": 0i64 } },
+        doc! { "$set": { "code": -1 } },
+    ];
+    for change in changes {
+        db.delete_many::<List>().all().await.unwrap();
+        db.collection::<Item>().delete_many(doc! {}).await.unwrap();
+        db.insert(list(0)).await.unwrap();
+        commands.take();
+        // Eight callers in a loop, one of which stops to change the parent behind the library's back.
+        let insert = async |caller: i32| {
+            let mut last = None;
+            for n in 0..20 {
+                if (caller, n) == (0, 8) {
+                    db.collection::<List>().update_one(doc! {}, change.clone()).await.unwrap();
+                }
+                last = Some(busy.insert(item(caller * 20 + n, 1)).await);
+            }
+            last.unwrap()
+        };
+        let last = join_all((0..8).map(insert)).await.remove(0);
+        let set = change.get_document("$set").unwrap();
+        match (set.get_str("name"), last) {
+            (Ok(name), Ok(last)) => assert_eq!((&*last.name, size(&db).await), (name, 160)),
+            (_, Ok(_)) => assert!(set.contains_key("size") && (12..160).contains(&size(&db).await)),
+            (_, Err(error)) => assert!(set.contains_key("code") && matches!(error, Error::MissingReference { .. })),
+        }
+        let sent = commands.take();
+        let touches = sent.iter().filter(|name| *name == "findAndModify").count();
+        assert!(set.get_str("name").ok() != Some("old") || touches < commits(sent), "every batch touched its parent");
+    }
+    busy.client().clone().shutdown().await;
+}
+
+#[odm_core::test(schema = schema())]
 async fn a_cancelled_insert_takes_no_other_with_it(db: Odm) {
     db.insert(list(0)).await.unwrap();
     // The first leads the lane, and the others wait behind it.
@@ -253,5 +292,7 @@ async fn merged_plain_inserts_each_get_their_own_result(database: Database) {
     let twice = lamp();
     let results = join_all([lamp(), twice.clone(), twice, lamp()].map(|lamp| db.insert(lamp).into_future())).await;
     assert!(matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]), "{results:?}");
-    assert_eq!(stored::<shop_models::Product>(&db).await.len(), 3);
+    let many = join_all((0..100).map(|_| db.insert(lamp()).into_future())).await;
+    assert!(many.iter().all(Result::is_ok));
+    assert_eq!(stored::<shop_models::Product>(&db).await.len(), 103);
 }

@@ -31,6 +31,9 @@ impl<L, J, R> Default for Merger<L, J, R> {
 
 /// Runs jobs, and gives one result for each, in order.
 pub(crate) trait Batcher<J, R>: Clone + Send + Sync + 'static {
+    /// Whether each batch waits for the disk, so that a full one is worth waiting for.
+    const COMMITS: bool = false;
+
     fn run(&self, jobs: Vec<J>) -> BoxFuture<'_, Vec<R>>;
 }
 
@@ -104,7 +107,7 @@ struct Drain<L: Eq + Hash, J, R> {
 }
 
 impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static> Drain<L, J, R> {
-    async fn run(mut self, first: Waiting<J, R>, batcher: impl Batcher<J, R>) {
+    async fn run<B: Batcher<J, R>>(mut self, first: Waiting<J, R>, batcher: B) {
         let mut next = Some(first);
         while let (Some(batch), Some(lane)) = (next, self.lane.clone()) {
             let (jobs, callers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
@@ -116,7 +119,9 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
                 .zip(results)
                 .for_each(move |(caller, result)| drop(caller.send((result, receipt.clone()))));
             // Callers in a loop are about to come back; without this they would split into two batches for good.
-            let _ = tokio::time::timeout(PICK_UP, receipts.recv()).await;
+            if B::COMMITS {
+                let _ = tokio::time::timeout(PICK_UP, receipts.recv()).await;
+            }
             for _ in 0..3 {
                 if self.merger.waiting(&lane) < expected {
                     tokio::task::yield_now().await;

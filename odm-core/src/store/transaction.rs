@@ -99,6 +99,11 @@ impl Turn {
         self.state().first_error.get_or_insert(error).clone()
     }
 
+    /// Ends the attempt so that it is made again, whatever else has gone wrong in it.
+    pub fn start_over(&self) {
+        self.state().first_error = Some(Error::raced());
+    }
+
     pub fn count_write(&self) {
         self.state().writes += 1;
     }

@@ -46,6 +46,9 @@ impl Work {
             }
             waves.push((model, deltas));
         }
+        if self.assumed.is_some() {
+            return Err(Error::raced());
+        }
         // Hooks are first among a model's rules, and should hear only of writes that nothing refused.
         for is_hook in [false, true] {
             for (model, deltas) in &waves {
@@ -107,7 +110,10 @@ impl Work {
                     }
                     let filter = self.unchanged(*entry)?.and(linked.route([&**before].into_iter()));
                     match self.statement(*entry, before, after)? {
-                        Some(statement) => updates.push((filter, statement)),
+                        Some(statement) => {
+                            updates.push((filter, statement));
+                            self.updated.push(*entry);
+                        }
                         None => drop(unwritten.insert(*entry)),
                     }
                 }
@@ -115,6 +121,7 @@ impl Work {
         }
         let deleted = deltas.iter().filter(|delta| delta.after.is_none()).filter_map(|delta| delta.before.as_deref());
         self.send(model, inserts, (deletes, linked.route(deleted)), updates).await?;
+        self.assumed.take_if(|assumed| batch.contains(assumed) && !unwritten.contains(assumed));
         for id in batch {
             let entry = self.entry_mut(*id);
             (entry.origin, entry.is_dirty) = (Origin::Rule, false);
@@ -127,14 +134,10 @@ impl Work {
 
     /// Matches the document as it was read. A transaction sees to that by itself.
     fn unchanged(&self, entry: EntryId) -> Result<Match> {
-        let entry = self.entry(entry);
+        let (is_unsure, entry) = (self.odm.0.turn.is_none() || self.assumed == Some(entry), self.entry(entry));
         let by_id = Match::op("_id", "$eq", entry.id.clone());
-        let Some(stored) = entry
-            .stored
-            .as_ref()
-            .map(|(_, stored)| stored)
-            .or(entry.before.as_ref())
-            .filter(|_| self.odm.0.turn.is_none())
+        let Some(stored) =
+            entry.stored.as_ref().map(|(_, stored)| stored).or(entry.before.as_ref()).filter(|_| is_unsure)
         else {
             return Ok(by_id);
         };

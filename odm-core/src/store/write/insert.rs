@@ -1,10 +1,10 @@
 //! Inserts.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 
-use super::{Job, Origin};
+use super::{Job, Origin, memory::Memory};
 use crate::{
     Error, Result,
     bson::{self, Bson},
@@ -25,6 +25,9 @@ use crate::{
 const BATCH: (usize, usize) = (1_000, 8 << 20);
 /// The driver copies a batch three times. At this size the copies reuse memory, which its own 48 MB batches do not.
 const PLAIN_BATCH_BYTES: usize = 2 << 20;
+
+/// More merged inserts than this go out as several commands at once.
+const MERGED_PER_COMMAND: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct InsertMode {
@@ -124,8 +127,13 @@ impl Target<'_> {
         };
         if let (Some(lane), Some(document)) = (lane.clone(), documents.pop_if(|_| lane.is_some())) {
             let lost = || Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down")));
-            let merged =
-                self.odm.site().inserts.submit(lane, document, Inserts(self.to_call())).await.unwrap_or_else(lost)?;
+            let merged = self
+                .odm
+                .site()
+                .inserts
+                .submit(lane, document, Inserts(self.to_call(), OnceLock::new()))
+                .await
+                .unwrap_or_else(lost)?;
             return Ok(merged.map_or(results, |stored| vec![Inserted::As(stored)]));
         }
         match plan.insert {
@@ -229,11 +237,17 @@ fn fresh_id(shape: Shape) -> Option<Bson> {
 
 /// Concurrent single inserts. Each caller gets its own result: what was stored, if rules changed it.
 #[derive(Clone)]
-struct Inserts(Call);
+struct Inserts(Call, OnceLock<Arc<Memory>>);
 
 impl Inserts {
-    async fn together(&self, documents: Vec<Vec<u8>>) -> Result<Vec<Reply>> {
+    async fn together(&self, mut documents: Vec<Vec<u8>>) -> Result<Vec<Reply>> {
         let target = self.0.target()?;
+        // The server works on each command with one thread.
+        if target.plan().insert == Need::Nothing && documents.len() > MERGED_PER_COMMAND {
+            let second = documents.split_off(documents.len() / 2);
+            let (first, second) = futures_util::future::join(self.run(documents), self.run(second)).await;
+            return Ok(first.into_iter().chain(second).collect());
+        }
         if target.plan().insert == Need::Nothing {
             let mut results = vec![Ok(None); documents.len()];
             let documents = documents.into_iter().map(raw).collect::<Result<Vec<_>>>()?;
@@ -241,7 +255,11 @@ impl Inserts {
             return Ok(results);
         }
         let documents: Arc<[_]> = documents.into();
-        match Job::Insert(documents.clone(), Origin::Caller).run(target, &[], Need::Transaction).await {
+        let job = match documents.len() {
+            1 => Job::Insert(documents.clone(), Origin::Caller),
+            _ => Job::InsertUnder(documents.clone(), self.1.get_or_init(Arc::default).clone()),
+        };
+        match job.run(target, &[], Need::Transaction).await {
             Ok(outcome) => {
                 Ok(outcome.images.iter().map(|delta| Ok(delta.after.as_deref().map(to_bytes).transpose()?)).collect())
             }
@@ -258,6 +276,8 @@ impl Inserts {
 }
 
 impl Batcher<Vec<u8>, Reply> for Inserts {
+    const COMMITS: bool = true;
+
     fn run(&self, documents: Vec<Vec<u8>>) -> BoxFuture<'_, Vec<Reply>> {
         let count = documents.len();
         Box::pin(async move { self.together(documents).await.unwrap_or_else(|error| vec![Err(error); count]) })

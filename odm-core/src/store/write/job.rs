@@ -44,6 +44,8 @@ pub(crate) enum Intent {
 #[derive(Clone)]
 pub(crate) enum Job {
     Insert(Arc<[Vec<u8>]>, Origin),
+    /// A batch of callers' inserts under one parent.
+    InsertUnder(Arc<[Vec<u8>]>, Arc<super::memory::Memory>),
     /// The first document of a query.
     ChangeFirst(Arc<(Query, Intent)>),
     /// Those of the given ids that still pass a filter.
@@ -140,6 +142,9 @@ impl Job {
             Job::Insert(documents, origin) => {
                 documents.iter().map(|document| work.stage(model, document, *origin)).collect::<Result<_>>()?
             }
+            Job::InsertUnder(documents, _) => {
+                documents.iter().map(|document| work.stage(model, document, Origin::Caller)).collect::<Result<_>>()?
+            }
             Job::ChangeFirst(change) => work.adopt_all(model, target.open(&change.0).await?, 1).await?,
             Job::Change(change) => {
                 let (filter, _) = target.across_versions(listed.and(Match::of(&change.0)?), &[]).await?;
@@ -158,7 +163,7 @@ impl Job {
             parent.get_or_init(|| key);
         }
         match self {
-            Job::Insert(..) => {}
+            Job::Insert(..) | Job::InsertUnder(..) => {}
             Job::ChangeFirst(change) => chosen.iter().try_for_each(|entry| work.carry_out(*entry, &change.1))?,
             Job::Change(change) => chosen.iter().try_for_each(|entry| work.carry_out(*entry, &change.1))?,
             Job::Convert => drop(work.store(model, &chosen).await?),
@@ -167,8 +172,10 @@ impl Job {
             }
             Job::Rebuild { rules, dangling, .. } => work.rebuild(model, &chosen, rules.as_deref(), *dangling).await?,
         }
-        if !work.is_dry_run {
-            work.settle().await?;
+        match self {
+            Job::InsertUnder(_, memory) => memory.settle(&mut work).await?,
+            _ if work.is_dry_run => {}
+            _ => work.settle().await?,
         }
         let images: Vec<_> =
             chosen.iter().zip(before).map(|(entry, before)| Delta { before, ..work.delta(*entry) }).collect();

@@ -11,6 +11,7 @@ mod flush;
 mod insert;
 mod job;
 mod lookup;
+mod memory;
 mod shared;
 mod update;
 mod work;

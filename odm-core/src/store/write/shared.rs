@@ -33,6 +33,8 @@ impl Changes {
 }
 
 impl Batcher<Job, Result<Outcome>> for Changes {
+    const COMMITS: bool = true;
+
     fn run(&self, jobs: Vec<Job>) -> BoxFuture<'_, Vec<Result<Outcome>>> {
         Box::pin(async move {
             match transaction::detached(Self::together(self.0.clone(), jobs.clone().into())).await {

@@ -74,12 +74,26 @@ pub(crate) struct Work {
     pub faults: Vec<Fault>,
     /// Nothing is touched or stored.
     pub(super) is_dry_run: bool,
+    /// A document that was not read, and that no write has yet found to be as assumed.
+    pub(super) assumed: Option<EntryId>,
+    /// Each update that was sent.
+    pub(super) updated: Vec<EntryId>,
 }
 
 impl Work {
     pub fn new(odm: &Odm, options: &Options) -> Self {
         let (odm, engine, options) = (odm.clone(), odm.engine().clone(), options.for_upkeep());
-        Self { odm, engine, options, entries: Vec::new(), by_id: HashMap::new(), faults: Vec::new(), is_dry_run: false }
+        Self {
+            odm,
+            engine,
+            options,
+            entries: Vec::new(),
+            by_id: HashMap::new(),
+            faults: Vec::new(),
+            is_dry_run: false,
+            assumed: None,
+            updated: Vec::new(),
+        }
     }
 
     pub fn dry_run(odm: &Odm) -> Self {
