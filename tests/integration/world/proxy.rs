@@ -83,7 +83,9 @@ impl Relay {
             let request = message(&mut client).await?;
             // After the header, the flags, the section's kind, the document's length and its first type.
             let name = String::from_utf8_lossy(request[26..].split(|byte| *byte == 0).next().unwrap()).into_owned();
-            let fault = self.fault_for(&name);
+            // A statement in a transaction has no write concern that could go unconfirmed.
+            let has_concern = name == "commitTransaction" || !request.windows(11).any(|key| key == b"autocommit\0");
+            let fault = self.fault_for(&name, has_concern);
             let mut failure = match fault {
                 Some(Fault::LostCommand) => return Ok(()),
                 Some(Fault::Refused(code)) => doc! { "errorCode": code },
@@ -104,11 +106,11 @@ impl Relay {
         }
     }
 
-    fn fault_for(&self, name: &str) -> Option<Fault> {
+    fn fault_for(&self, name: &str, has_concern: bool) -> Option<Fault> {
         const WRITES: [&str; 5] = ["insert", "update", "delete", "findAndModify", "commitTransaction"];
         let mut plan = self.plan.lock().unwrap();
         let (after, fault) = plan.armed?;
-        let is_step = WRITES.contains(&name)
+        let is_step = WRITES.contains(&name) && (has_concern || fault != Fault::Unconfirmed)
             || fault != Fault::Unconfirmed && ["find", "getMore", "aggregate", "collMod"].contains(&name);
         if is_step {
             plan.armed = after.checked_sub(1).map(|after| (after, fault));
