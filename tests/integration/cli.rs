@@ -125,7 +125,7 @@ async fn check_shows_the_drift_that_sync_removes(database: Database) {
     assert_eq!(value(run("sync --json").await, Exit::Clean)["applied"], true);
     assert_eq!(value(run("check --json").await, Exit::Clean), json!({ "drift": [], "notes": [] }));
 
-    let (_, mut validator) = schema![Product].validators().unwrap().remove(0);
+    let (_, mut validator) = shop_models::schema().validators().unwrap().remove(2);
     let price = ["$jsonSchema", "properties", "price"]
         .into_iter()
         .fold(&mut validator, |outer, key| outer.get_document_mut(key).unwrap());

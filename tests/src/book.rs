@@ -21,6 +21,24 @@ mod computed {}
 #[doc = include_str!("../../book/src/bucket.md")]
 mod bucket {}
 
+#[doc = include_str!("../../book/src/outlier.md")]
+mod outlier {}
+
+#[doc = include_str!("../../book/src/attribute.md")]
+mod attribute {}
+
+#[doc = include_str!("../../book/src/polymorphic.md")]
+mod polymorphic {}
+
+#[doc = include_str!("../../book/src/tree.md")]
+mod tree {}
+
+#[doc = include_str!("../../book/src/single-collection.md")]
+mod single_collection {}
+
+#[doc = include_str!("../../book/src/queue.md")]
+mod queue {}
+
 #[doc = include_str!("../../book/src/versions.md")]
 mod versions {}
 

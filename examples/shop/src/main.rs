@@ -1,6 +1,7 @@
 //! Fills a scratch database with a generated shop, shows each pattern at work, and drops the database.
 //! With a subcommand, it runs that on the shop's models instead.
 
+mod catalogue;
 mod seed;
 mod show;
 mod tour;

@@ -18,7 +18,8 @@ pub async fn run(db: &Odm) -> Result {
     computed(db, ada, order).await?;
     bucket(db, kettle).await?;
     schema_version(db).await?;
-    validator(db, kettle).await
+    validator(db, kettle).await?;
+    crate::catalogue::run(db, ada, kettle, order).await
 }
 
 async fn embed(db: &Odm) -> Result<Id<Customer>> {

@@ -3,7 +3,10 @@
 //! `cargo bench --bench ratios -- [ID...]` prints a line for each row named, or for all of them.
 //! Every row but those of the codec uses a scratch database on the local server.
 
+mod buckets;
 mod codec;
+mod large;
+mod versions;
 mod concurrent;
 mod costs;
 mod data;

@@ -1,6 +1,6 @@
 //! The rows, their targets and the line each one prints.
 
-use crate::{Result, codec, concurrent, costs, point, reads, relations, server::with_server, shapes, writes};
+use crate::{Result, buckets, large, versions, codec, concurrent, costs, point, reads, relations, server::with_server, shapes, writes};
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -23,8 +23,15 @@ enum Work {
     Populate,
     ExtendedRef,
     HotParent,
+    BucketRead,
+    BucketWrite,
+    OldScan,
+    Migrate,
     WriteCost,
     PopularProduct,
+    Trees,
+    Outlier,
+    LargeMigration,
 }
 
 impl Row {
@@ -41,9 +48,16 @@ impl Row {
         Self { id: "populate", target: 1.3, work: Work::Populate },
         Self { id: "extended_ref", target: 2.8, work: Work::ExtendedRef },
         Self { id: "hot_parent", target: 4.5, work: Work::HotParent },
-        // These two print a table of their own, and have no target.
+        Self { id: "bucket_read", target: 9.0, work: Work::BucketRead },
+        Self { id: "bucket_write", target: 3.0, work: Work::BucketWrite },
+        Self { id: "old_scan", target: 2.0, work: Work::OldScan },
+        Self { id: "migrate", target: 35.0, work: Work::Migrate },
+        // These print a table of their own, and have no target.
         Self { id: "write_cost", target: f64::NAN, work: Work::WriteCost },
         Self { id: "popular_product", target: f64::NAN, work: Work::PopularProduct },
+        Self { id: "trees", target: f64::NAN, work: Work::Trees },
+        Self { id: "outlier", target: f64::NAN, work: Work::Outlier },
+        Self { id: "large_migration", target: f64::NAN, work: Work::LargeMigration },
     ];
 
     pub fn named(id: &str) -> Result<Self> {
@@ -67,6 +81,13 @@ impl Row {
             Work::Populate => with_server(relations::populate).await,
             Work::ExtendedRef => with_server(relations::extended_ref).await,
             Work::HotParent => with_server(relations::hot_parent).await,
+            Work::BucketRead => with_server(buckets::read).await,
+            Work::BucketWrite => with_server(buckets::write).await,
+            Work::OldScan => with_server(versions::old_scan).await,
+            Work::Migrate => with_server(versions::migrate).await,
+            Work::Trees => return with_server(large::trees).await,
+            Work::Outlier => return with_server(large::outlier).await,
+            Work::LargeMigration => return with_server(versions::large_migration).await,
             Work::WriteCost => return with_server(costs::write_cost).await,
             Work::PopularProduct => return with_server(costs::popular_product).await,
         }?;
