@@ -190,9 +190,10 @@ async fn a_writer_batches_and_its_flush_reports_failures(db: Odm) {
     writer.send(click(8, 1)).await.unwrap();
     writer.send(click(9, 1)).await.unwrap();
     assert!(
-        matches!(writer.flush().await, Err(Error::Partial { done: 1, cause }) if matches!(*cause, Error::Invalid { .. }))
+        matches!(writer.flush().await, Err(Error::Partial { done: 21, cause }) if matches!(*cause, Error::Invalid { .. }))
     );
-    writer.flush().await.unwrap();
+    // Another clone's flush must not confirm what was lost.
+    assert!(writer.clone().flush().await.is_err() && writer.send(click(8, 2)).await.is_err());
     drop(writer);
     watched.client().clone().shutdown().await;
 }

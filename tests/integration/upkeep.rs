@@ -285,14 +285,20 @@ async fn updates_and_deletes_under_one_parent_share_a_transaction_once_they_conf
     shared.client().clone().shutdown().await;
 }
 
+#[derive(Debug, Clone, Model)]
+#[odm(collection = "lamps")]
+struct Lamp {
+    id: Id<Lamp>,
+}
+
 #[odm_core::test]
 async fn merged_plain_inserts_each_get_their_own_result(database: Database) {
-    let db = Odm::builder(schema![shop_models::Product]).merge_inserts(true).open(database).await.unwrap();
-    let lamp = || shop_models::Product::builder().name("Lamp").price(1).stock(1).build();
+    let db = Odm::builder(schema![Lamp]).merge_inserts(true).open(database).await.unwrap();
+    let lamp = || Lamp::builder().build();
     let twice = lamp();
     let results = join_all([lamp(), twice.clone(), twice, lamp()].map(|lamp| db.insert(lamp).into_future())).await;
     assert!(matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]), "{results:?}");
     let many = join_all((0..100).map(|_| db.insert(lamp()).into_future())).await;
     assert!(many.iter().all(Result::is_ok));
-    assert_eq!(stored::<shop_models::Product>(&db).await.len(), 103);
+    assert_eq!(stored::<Lamp>(&db).await.len(), 103);
 }

@@ -28,7 +28,9 @@ async fn main() -> ExitCode {
         eprintln!("error: the examples are {}", known.join(", "));
         return ExitCode::FAILURE;
     }
-    for (name, schema, run) in examples.into_iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|own| own == name)) {
+    for (name, schema, run) in
+        examples.into_iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|own| own == name))
+    {
         println!("\n{name}");
         if let Err(error) = in_scratch(schema, run).await {
             eprintln!("error: {error}");

@@ -52,7 +52,13 @@ async fn kinds_and_attributes(db: &Odm) -> Result {
 async fn reviews(db: &Odm, ada: Id<Customer>, kettle: Id<Product>) -> Result {
     heading("#[subset], #[computed(avg(..))]", "a product shows its rating and its latest three reviews");
     let review = |(day, (stars, text)): (i64, (i32, &str))| {
-        Review::builder().product(kettle).author(ada).stars(stars).text(text).at(DateTime::from_millis(day * 86_400_000)).build()
+        Review::builder()
+            .product(kettle)
+            .author(ada)
+            .stars(stars)
+            .text(text)
+            .at(DateTime::from_millis(day * 86_400_000))
+            .build()
     };
     call("db.insert_many(four_reviews)");
     db.insert_many((0..).zip([(2, "Slow"), (5, "Loud"), (4, "Shiny"), (5, "Sturdy")]).map(review)).await?;
@@ -65,7 +71,8 @@ async fn reviews(db: &Odm, ada: Id<Customer>, kettle: Id<Product>) -> Result {
 async fn followers(db: &Odm) -> Result {
     heading("#[outlier(max = 100)]", "a popular brand keeps its further followers aside");
     let brand = db.insert(Brand::builder().name("Copperworks").build()).await?.id;
-    let (followers, everyone) = (db.members(brand, |b| b.followers()), db.find::<Customer>().distinct(|c| c.id()).await?);
+    let (followers, everyone) =
+        (db.members(brand, |b| b.followers()), db.find::<Customer>().distinct(|c| c.id()).await?);
     call("db.members(brand, |b| b.followers()).add_all(every_customer)");
     followers.add_all(everyone).await?;
     stored::<Brand>(db, doc! { "_id": brand }).await?;
@@ -78,7 +85,9 @@ async fn lists(db: &Odm, ada: Id<Customer>) -> Result {
     heading("#[reference(on_delete = unset)]", "a withdrawn product leaves the wish lists, and the log says so");
     let vase = db.insert(Product::builder().name("Paper vase").price(100).stock(1).build()).await?.id;
     let wishes = db.insert(WishList::builder().customer(ada).products([vase]).build()).await?.id;
-    let cart = db.insert(Cart::builder().customer(ada).lines([CartLine::builder().product(vase).quantity(1).build()]).build()).await?;
+    let cart = db
+        .insert(Cart::builder().customer(ada).lines([CartLine::builder().product(vase).quantity(1).build()]).build())
+        .await?;
     call("db.transaction(|tx| { tx.delete(vase); tx.insert(audit_entry) })");
     db.transaction(|tx| async move {
         tx.delete(vase).await?;
@@ -86,7 +95,8 @@ async fn lists(db: &Odm, ada: Id<Customer>) -> Result {
     })
     .await?;
     stored::<AuditEntry>(db, doc! {}).await?;
-    let (wished, in_cart) = (db.get(wishes).required().await?.products.len(), db.get(cart.id).required().await?.lines.len());
+    let (wished, in_cart) =
+        (db.get(wishes).required().await?.products.len(), db.get(cart.id).required().await?.lines.len());
     effect(format!("Ada wishes for {wished} products; her cart, with `keep`, still has {in_cart} line"));
     Ok(())
 }

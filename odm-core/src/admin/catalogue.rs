@@ -25,8 +25,8 @@ pub(super) struct Entry {
     pub newest: u32,
     /// The validator forbids versions below this.
     pub oldest: u32,
-    /// A digest of each validator that has been installed, the latest last.
-    pub validators: Vec<String>,
+    /// A digest of the declarations of each release that has synced, the latest last.
+    pub releases: Vec<String>,
     /// A digest of each rule that has been backfilled.
     pub rules: Vec<String>,
 }

@@ -57,6 +57,9 @@ pub struct Migration {
     pub failures: Vec<(Bson, Error)>,
     /// The collections whose validators now refuse older versions, so that their models' old steps can be deleted.
     pub finished: Vec<String>,
+    /// The collections that have no older document now but could get one, so their steps must stay. Their validator is
+    /// not enforced, or a later release has synced them and must run the migration.
+    pub unfinished: Vec<String>,
 }
 
 impl Odm {
@@ -88,19 +91,26 @@ impl Migrate {
     async fn run(mut self) -> Result<Migration> {
         self.odm.refuse_in_transaction("migrate")?;
         let (odm, mut report) = (self.odm.all_tenants(), Migration::default());
+        let mut upgraded = Vec::new();
         for model in &odm.engine().models {
             let (target, versions) = (Target::plain(&odm, model.index), &model.shape.versions);
-            if *versions.known().start() == versions.current || model.shape.is_time_series() {
-                continue;
+            let has_older = *versions.known().start() < versions.current && !model.shape.is_time_series();
+            if has_older && self.pass(target, &mut report).await? && !self.dry_run {
+                upgraded.push(target);
             }
+        }
+        // Only now, so that a role which may not change validators still upgrades every collection.
+        for target @ Target { model, .. } in upgraded {
+            if !odm.sync().forbid_older(model).await? {
+                report.unfinished.push(model.catalogue_id());
             // The second pass finds what an older program wrote before the validator forbade it.
-            if self.pass(target, &mut report).await?
-                && !self.dry_run
-                && odm.sync().forbid_older(model).await?
-                && self.pass(target, &mut report).await?
-            {
-                odm.update_catalogue(&model.catalogue_id(), doc! { "$max": { "oldest": versions.current } }).await?;
-                report.finished.push(model.collection.clone());
+            } else if self.pass(target, &mut report).await? {
+                odm.update_catalogue(
+                    &model.catalogue_id(),
+                    doc! { "$max": { "oldest": model.shape.versions.current } },
+                )
+                .await?;
+                report.finished.push(model.catalogue_id());
             }
         }
         odm.note_retired_versions().await.map(|()| report)

@@ -87,6 +87,12 @@ impl Migrate {
             lines.push(format!("upgraded {upgraded}; {failed} failed"));
             let finished = |name| format!("`{name}` now refuses older versions, so its old steps can be deleted");
             lines.extend(report.finished.iter().map(finished));
+            let unfinished = |name| {
+                format!(
+                    "`{name}` still accepts older versions, so keep its steps: its validator is not enforced, or is a later release's"
+                )
+            };
+            lines.extend(report.unfinished.iter().map(unfinished));
         } else {
             lines.push(format!("would upgrade {upgraded}; {failed} would fail"));
             lines.push(
@@ -101,6 +107,7 @@ impl Migrate {
             "failed": failed,
             "failures": failures.collect::<Vec<_>>(),
             "finished": report.finished,
+            "unfinished": report.unfinished,
         });
         let exit =
             if self.consent.is_lacking(report.upgraded > 0) { Exit::NeedsConsent } else { Exit::found_if(failed > 0) };

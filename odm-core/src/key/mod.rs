@@ -12,10 +12,10 @@ use crate::{
     codec::{CodecError, Reader, Stored, Tag, Writer},
     query::{
         Condition, Field, Filter, Path,
-        condition::Comparison,
+        condition::{Comparison, Test},
         kind::{Ordered, Readable},
     },
-    schema::Shape,
+    schema::{Shape, pattern::Pattern},
 };
 
 pub(crate) const SEPARATOR: char = '#';
@@ -111,7 +111,10 @@ impl<M: Keyed> Key<M> {
 impl<M, Target: Keyed + Identified, O, A: Readable> Field<M, Id<Target>, Ordered, O, A> {
     /// Is `ancestor`, or has it as its beginning. It is one range of the field's index.
     pub fn is_under<Ancestor: Keyed + Identified<Key = Key<Ancestor>>>(&self, ancestor: &Id<Ancestor>) -> Filter<M> {
-        Filter::new(ancestor.key().range(&self.path))
+        // Under a collation the range also holds other keys, and a pattern ignores collations.
+        let exact = Pattern::new(&format!("^{}(?:{SEPARATOR}|$)", regex_syntax::escape(ancestor.key().as_str())));
+        let exact = Condition::or_invalid(exact.map(|exact| Condition::test(&self.path, Test::Matches(exact))));
+        Filter::new(ancestor.key().range(&self.path).and(exact))
     }
 }
 

@@ -3,6 +3,7 @@
 // Each pattern is a module, plugged into the store as a rule or a layout.
 
 mod accumulator;
+mod attribute;
 mod bucket;
 mod children;
 mod copies;
@@ -34,6 +35,7 @@ use crate::{
 pub(crate) fn rules(linked: &Linked) -> Vec<Box<dyn Rule>> {
     let mut rules: Vec<Box<dyn Rule>> = Vec::new();
     rules.extend(linked.models.iter().filter_map(keep_last::KeepLast::of).map(|rule| Box::new(rule) as _));
+    rules.extend(linked.models.iter().flat_map(attribute::DistinctKeys::of).map(|rule| Box::new(rule) as _));
     rules.extend(linked.models.iter().filter_map(tree::rule));
     rules.extend(linked.models.iter().flat_map(outlier::Spilling::of).map(|rule| Box::new(rule) as _));
     for derivation in &linked.derivations {

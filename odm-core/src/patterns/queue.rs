@@ -228,7 +228,7 @@ impl<M: QueueModel> Queue<M> {
     /// Deletes a job that is done.
     pub async fn acknowledge(&self, claim: &Claim<M>) -> Result<()> {
         let target = self.call.target()?;
-        let deleted = target.delete_matching(target.scoped(claim.is_held(target))?, false, false);
+        let deleted = target.delete_matching(target.scoped(claim.is_held(target))?, false, true);
         claim.held(target, self.call.write("acknowledge", deleted).await? > 0)
     }
 

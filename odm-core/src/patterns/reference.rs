@@ -126,7 +126,9 @@ impl Reference {
             let fresh = self.holders(&delta);
             let new = self.children.of(after).into_iter().filter(|link| !old.contains(&link.identity()));
             // An old order may name a product that is long gone.
-            let may_dangle = work.origin(*entry) == Origin::Import && self.relation.on_delete == OnDelete::Keep;
+            let is_old = work.origin(*entry) == Origin::Import && self.relation.on_delete == OnDelete::Keep;
+            // Only an outlier's overflow is inserted by a rule, for an owner that may be soft-deleted.
+            let may_dangle = is_old || work.origin(*entry) == Origin::Rule && delta.before.is_none();
             needed.extend(new.chain(fresh.iter().filter_map(|holder| holder.source())).map(|link| (link, may_dangle)));
             holders.push((*entry, fresh));
             restored.extend(rechecks.then_some(*entry));

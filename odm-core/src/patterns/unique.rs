@@ -6,7 +6,7 @@ use crate::{
     Error,
     bson::Bson,
     query::{Condition, Path, compile::Match},
-    schema::{link::LinkedModel, order::Key, version::overlaps},
+    schema::{link::LinkedModel, order::Key},
     store::{
         options::Options,
         read::paging::fnv,
@@ -32,11 +32,11 @@ pub(super) struct AcrossVersions {
 impl AcrossVersions {
     pub fn of(model: &LinkedModel) -> Vec<Self> {
         let versions = &model.shape.versions;
-        let unstable: Vec<_> = versions.known().flat_map(|version| versions.unstable(version)).collect();
+
         let rule = |(declared, index): (&crate::schema::index::IndexDeclaration, &crate::schema::index::Index)| {
             let tenant = model.role(crate::schema::declaration::Role::Tenant).cloned();
             let keys: Vec<_> = declared.keys.iter().map(|(path, _)| path()).chain(tenant).collect();
-            let is_unstable = keys.iter().any(|key| unstable.iter().any(|changed| overlaps(changed, &key.dotted())));
+            let is_unstable = keys.iter().any(|key| versions.changes(&key.dotted()));
             let among = Condition::all(declared.partial.map(|partial| partial())).and(model.is_live());
             let options = Options { collation: index.collation(), ..Options::default() };
             (declared.unique && is_unstable).then(|| Self {

@@ -64,7 +64,11 @@ impl Action {
     /// Whether the action's effect depends on comparing stored values with an operand.
     pub fn compares(&self) -> bool {
         matches!(self.operation, Operation::Min(_) | Operation::Max(_) | Operation::AddToSet(_) | Operation::Pull(_))
-            || self.path.steps.iter().any(|step| matches!(step, Step::Each { filter: Some(_), .. }))
+            || self
+                .path
+                .steps
+                .iter()
+                .any(|step| matches!(step, Step::Each { filter: Some(_), .. } | Step::Attribute { .. }))
     }
 
     /// Collects the constraints that the operand breaks by itself.

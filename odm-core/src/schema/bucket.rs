@@ -5,7 +5,7 @@ use super::{
     index::Index,
     link::{LinkedModel, refuse},
     model::BucketShape,
-    version::{Origin, overlaps},
+    version::Origin,
 };
 use crate::{
     Result,
@@ -33,9 +33,9 @@ impl BucketShape {
         let versions = &model.shape.versions;
         let summarised = model.declarations().filter(|(_, declared)| matches!(declared, Declaration::Statistic(_)));
         let filed_by = self.key.iter().chain([&self.time]).chain(&self.id).map(member);
-        let unstable: Vec<_> = versions.known().flat_map(|version| versions.unstable(version)).collect();
+
         for path in filed_by.chain(summarised.map(|(path, _)| path.clone())) {
-            if unstable.iter().any(|changed| overlaps(changed, &path.dotted())) {
+            if versions.changes(&path.dotted()) {
                 return refuse(
                     model.shape,
                     &path,
@@ -68,10 +68,10 @@ impl BucketShape {
         };
         let mut indexes = match self.window_millis {
             Some(_) => vec![after_key(&[self.start_key, Self::SEQUENCE], doc! { "unique": true })],
-            // A key's buckets are then without number: one index finds room, and one a range of time.
+            // A key's buckets are then without number: one index finds the last, and the others a range of time.
             None => vec![
                 after_key(&[Self::SEQUENCE], doc! { "unique": true }),
-                after_key(&[self.count_key], doc! {}),
+                after_key(&[self.start_key], doc! {}),
                 after_key(&[self.end_key], doc! {}),
             ],
         };

@@ -5,7 +5,7 @@ use super::{
     declaration::{Declaration, OnDelete, Operation, PathFn, Role},
     link::{Derivation, LinkedModel, refuse},
     order,
-    version::overlaps,
+    version::Origin,
 };
 use crate::{
     Result,
@@ -16,6 +16,9 @@ use crate::{
     },
     query::{Condition, Path, Step, compile::Match},
 };
+
+/// The field from which the library's text indexes would take a document's language.
+pub(crate) const LANGUAGE_KEY: &str = "_odm_language";
 
 #[allow(missing_docs, reason = "hidden: only generated code names it")]
 pub struct IndexDeclaration {
@@ -89,7 +92,15 @@ impl IndexDeclaration {
                 IndexKey::Hashed => keys.insert(path.dotted(), "hashed"),
                 IndexKey::Wildcard => keys.insert(crate::query::compile::join(&path.dotted(), "$**"), 1),
                 IndexKey::Text { weight } => {
-                    weights.insert(path.dotted(), weight).or(keys.insert(path.dotted(), "text"))
+                    // A collection has one text index, which must also find the documents of other versions.
+                    let versions = &model.shape.versions;
+                    for version in versions.known() {
+                        if let Origin::At(stored) = versions.origin(&path.dotted(), version) {
+                            weights.insert(&stored, weight);
+                            keys.insert(stored, "text");
+                        }
+                    }
+                    None
                 }
             };
         }
@@ -119,7 +130,7 @@ impl IndexDeclaration {
             self.collation.map(|(locale, strength)| doc! { "locale": locale, "strength": strength }.into()),
         );
         // By default the server takes any field called `language` for the text's language, and refuses unknown ones.
-        option("language_override", (!weights.is_empty()).then(|| "_odm_language".into()));
+        option("language_override", (!weights.is_empty()).then(|| LANGUAGE_KEY.into()));
         option("weights", (!weights.is_empty()).then(|| weights.into()));
         let mut index = Index::new(keys, options);
         if let Some(name) = self.name {
@@ -145,10 +156,7 @@ pub(super) fn may_be_unstored(model: &LinkedModel, path: &Path) -> bool {
         || path.may_be_absent()
         || path.shape().may_be_array()
         || path.steps.iter().any(has_stand_in)
-        || versions
-            .known()
-            .flat_map(|version| versions.unstable(version))
-            .any(|changed| overlaps(&changed, &path.dotted()))
+        || versions.changes(&path.dotted())
 }
 
 /// As a range where there is one, since the planner knows that an equality lies in a range, and not that it has a `$type`.
@@ -279,6 +287,17 @@ fn add_own(model: &mut LinkedModel) -> Result<()> {
 }
 
 impl LinkedModel {
+    /// Whether the text index finds a document of `version` by the words that it reads as.
+    pub(crate) fn is_searchable(&self, version: u32) -> bool {
+        let mut texts = self
+            .shape
+            .indexes
+            .iter()
+            .flat_map(|index| index.keys)
+            .filter(|(_, kind)| matches!(kind, IndexKey::Text { .. }));
+        texts.all(|(path, _)| self.shape.versions.origin(&path().dotted(), version) != Origin::Produced)
+    }
+
     fn ensure_index(&mut self, keys: Document) {
         if !self.indexes.iter().any(|index| index.serves(&keys)) {
             let mut index = Index::new(keys, Document::new());

@@ -51,25 +51,36 @@ fn pattern(model: &LinkedModel) -> Result<Option<Pattern>> {
     refuse(model.shape, &model.root, problem)
 }
 
+/// An index cannot be partial on the form of the id, so a unique or expiring one binds every kind that has its keys.
+pub(super) fn check_indexes(models: &[LinkedModel]) -> Result<()> {
+    for model in models {
+        for other in model.sharing.iter().filter(|at| **at != model.index).map(|at| &models[*at]) {
+            let (name, keys) = (other.shape.name, other.root.shape().declared_keys());
+            let spans_both = model.indexes.iter().find(|index| {
+                ["unique", "expireAfterSeconds"].iter().any(|option| index.options.contains_key(option))
+                    && index.keys.keys().all(|own| keys.iter().any(|key| overlaps(key, own)))
+            });
+            if let Some(index) = spans_both {
+                let why =
+                    format!("the index `{}` would also bind `{name}`; store the field under another name", index.name);
+                return refuse(model.shape, &model.root, why);
+            }
+        }
+    }
+    Ok(())
+}
+
 fn check_neighbour(model: &LinkedModel, other: &LinkedModel) -> Result<()> {
-    let (name, keys) = (other.shape.name, other.root.shape().declared_keys());
-    // An index cannot be partial on the form of the id.
-    let spans_both = model.indexes.iter().find(|index| {
-        ["unique", "expireAfterSeconds"].iter().any(|option| index.options.contains_key(option))
-            && index.keys.keys().all(|own| keys.iter().any(|key| overlaps(key, own)))
-    });
+    let name = other.shape.name;
     let validation = |model: &LinkedModel| (model.shape.validation.level, model.shape.validation.action);
-    let problem = match spans_both {
+    let problem = match () {
         _ if model.shape.key.is_none() || other.shape.key.is_none() => {
             format!("shares the collection `{}` with `{name}`; give each its own, or each a `#[key]`", model.collection)
         }
         _ if kinds(model.shape) == kinds(other.shape) => format!("has the same `#[key]` as `{name}`"),
         _ if model.shard_pattern() != other.shard_pattern() => format!("needs the shard key of `{name}`"),
         _ if validation(model) != validation(other) => format!("needs the validation level and action of `{name}`"),
-        Some(index) => {
-            format!("the index `{}` would also bind `{name}`; store the field under another name", index.name)
-        }
-        None => return Ok(()),
+        _ => return Ok(()),
     };
     refuse(model.shape, &model.root, problem)
 }

@@ -75,6 +75,9 @@ fn check(model: &LinkedModel, list: &Path) -> Result<()> {
         _ if !list.field().is_some_and(|field| field.declared.iter().all(is_own)) => {
             "references and constraints would not reach the overflow of an outlier; remove them"
         }
+        _ if model.shape.versions.changes(&list.dotted()) => {
+            "a version step would not reach the overflow of an outlier; migrate and delete the step first, or rename only the Rust field"
+        }
         Shape::List { item, .. } if is_scalar(item()) => return Ok(()),
         _ => "the members of an outlier are ids, text, integers or dates, in a list that is no `Option`",
     };

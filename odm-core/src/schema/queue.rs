@@ -4,7 +4,6 @@ use super::{
     declaration::Role,
     link::{LinkedModel, refuse},
     model::QueueShape,
-    version::overlaps,
 };
 use crate::{
     Result,
@@ -20,16 +19,19 @@ pub(crate) const VISIBLE_AT: &str = "_odm.queue.visible_at";
 impl QueueShape {
     pub(super) fn check(&self, model: &LinkedModel) -> Result<()> {
         let (versions, priority) = (&model.shape.versions, self.priority.map(|path| path()));
-        let mut unstable = versions.known().flat_map(|version| versions.unstable(version));
+
         match priority {
             _ if model.shape.capped.is_some() => refuse(model.shape, &model.root, "a queue cannot be `capped`"),
+            _ if model.shape.key.is_some() => {
+                refuse(model.shape, &model.root, "a queue needs a collection of its own, so it has no `#[key]`")
+            }
             _ if !model.shard_key.is_empty() => {
                 refuse(model.shape, &model.root, "a claim looks at all jobs, so a queue has no shard key")
             }
             Some(path) if expression::as_path(&expression::value(&path, &expression::root())).is_none() => {
                 refuse(model.shape, &path, "a priority is read from an index, so it has no default, alias or `none_as`")
             }
-            Some(path) if unstable.any(|changed| overlaps(&changed, &path.dotted())) => {
+            Some(path) if versions.changes(&path.dotted()) => {
                 refuse(model.shape, &path, "a version step cannot change a queue's priority")
             }
             _ => Ok(()),

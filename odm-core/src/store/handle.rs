@@ -1,7 +1,8 @@
 use std::{
+    collections::HashMap,
     fmt,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, AtomicUsize},
     },
     time::Instant,
@@ -51,6 +52,8 @@ pub(crate) struct Site {
     pub models: Vec<ModelSite>,
     /// When the catalogue was last asked which versions are retired.
     pub retirements_read: Mutex<Instant>,
+    /// The sites made from this one, so that a handle made for each request still shares commands and what they learn.
+    derived: Mutex<HashMap<(Option<String>, String), Arc<Site>>>,
     pub gets: Arc<Merger<Lane, Bson, Reply>>,
     pub inserts: Arc<Merger<Lane, Vec<u8>, Reply>>,
     pub changes: Arc<Merger<Lane, super::write::Job, Result<super::write::Outcome>>>,
@@ -75,10 +78,25 @@ impl Site {
             prefix,
             models,
             retirements_read,
+            derived: Mutex::default(),
             gets: Arc::default(),
             inserts: Arc::default(),
             changes: Arc::default(),
         })
+    }
+
+    /// The site with this prefix, in the database of this name or else in the same one.
+    fn derive(&self, database: Option<&str>, prefix: &str, engine: &Engine) -> Arc<Self> {
+        const REMEMBERED: usize = 10_000;
+        let mut derived = self.derived.lock().unwrap_or_else(PoisonError::into_inner);
+        if derived.len() >= REMEMBERED {
+            derived.clear();
+        }
+        let new = || {
+            let database = database.map_or_else(|| self.database.clone(), |name| self.database.client().database(name));
+            Site::new(database, prefix.to_owned(), engine)
+        };
+        derived.entry((database.map(str::to_owned), prefix.to_owned())).or_insert_with(new).clone()
     }
 
     pub fn collection(&self, model: &crate::schema::link::LinkedModel) -> &Collection<RawDocumentBuf> {
@@ -144,15 +162,13 @@ impl Odm {
     /// A handle on the same schema in another database of the same cluster. It does no I/O.
     #[must_use]
     pub fn with_database(&self, name: &str) -> Self {
-        self.changed(|handle| {
-            handle.site = Site::new(self.client().database(name), handle.site.prefix.clone(), &handle.engine)
-        })
+        self.changed(|handle| handle.site = self.site().derive(Some(name), &self.site().prefix, self.engine()))
     }
 
     /// A handle on collections whose names begin with `prefix`. It does no I/O.
     #[must_use]
     pub fn with_prefix(&self, prefix: &str) -> Self {
-        self.changed(|handle| handle.site = Site::new(self.database().clone(), prefix.to_owned(), &handle.engine))
+        self.changed(|handle| handle.site = self.site().derive(None, prefix, self.engine()))
     }
 
     /// The driver's client.

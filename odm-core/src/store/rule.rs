@@ -95,6 +95,11 @@ pub(crate) trait Rule: Send + Sync {
         Condition::any([])
     }
 
+    /// The ids that a scoped filter matches, if the rule lets them be deleted only in a certain order.
+    fn deletion_order<'a>(&'a self, _: Target<'a>, _: &Condition) -> Option<BoxFuture<'a, Result<Vec<Bson>>>> {
+        None
+    }
+
     /// The document that inserting this one would touch. Inserts with the same parent share a transaction.
     fn parent_of(&self, _model: usize, _document: &Bson) -> Option<Key> {
         None

@@ -106,6 +106,11 @@ impl<'a> Target<'a> {
         Call { odm: self.odm.clone(), shape: self.model.shape, options }
     }
 
+    /// The same target on a snapshot's handle, if there is one.
+    pub fn through(self, snapshot: &'a Option<Odm>) -> Self {
+        Self { odm: snapshot.as_ref().unwrap_or(self.odm), ..self }
+    }
+
     pub fn plan(self) -> &'a ModelPlan {
         let engine = self.odm.engine();
         let plans = if self.other_versions().next().is_some() { &engine.plans } else { &engine.plans_of_one_version };

@@ -34,7 +34,11 @@ async fn open(odm: &Odm) -> Result<(Odm, Collection<Reading>)> {
 
 /// The next hundred readings of every sensor, ten seconds apart, in the order in which they arrive.
 fn batch(round: usize) -> Vec<Reading> {
-    let reading = |tick: i64, sensor| Reading { sensor, at: DateTime::from_millis(tick * 10 * SECOND), celsius: (tick % 400) as f64 / 10.0 };
+    let reading = |tick: i64, sensor| Reading {
+        sensor,
+        at: DateTime::from_millis(tick * 10 * SECOND),
+        celsius: (tick % 400) as f64 / 10.0,
+    };
     let first = round as i64 * PER_BUCKET;
     (first..first + PER_BUCKET).flat_map(|tick| (0..SENSORS).map(move |sensor| reading(tick, sensor))).collect()
 }
@@ -49,7 +53,10 @@ pub async fn write(odm: &Odm) -> Result<Cases> {
     )
     .await?;
     let stored: Vec<_> = plain.find(doc! {}).sort(doc! { "sensor": 1, "at": 1 }).await?.try_collect().await?;
-    ensure(db.find::<Reading>().sort(|r| r.sensor().asc().then(r.at().asc())).await? == stored, "the two sides stored different events")?;
+    ensure(
+        db.find::<Reading>().sort(|r| r.sensor().asc().then(r.at().asc())).await? == stored,
+        "the two sides stored different events",
+    )?;
     Ok(vec![("20 sensors", measured)])
 }
 
@@ -67,7 +74,8 @@ pub async fn read(odm: &Odm) -> Result<Cases> {
         Rounds { warm_up: 40, timed: 400 },
         async |round| {
             let (sensor, from, until) = range(round);
-            let find = plain.find(doc! { "sensor": sensor, "at": { "$gte": from, "$lt": until } }).sort(doc! { "at": 1 });
+            let find =
+                plain.find(doc! { "sensor": sensor, "at": { "$gte": from, "$lt": until } }).sort(doc! { "at": 1 });
             let found: Vec<_> = find.await?.try_collect().await?;
             ensure(found.len() == 1_000, "a range has the wrong number of events").map(|()| found)
         },

@@ -43,7 +43,8 @@ fn node(id: i32, link: &str) -> Document {
     above.reverse();
     let path: String = above.iter().map(|id| format!("{id},")).collect();
     let children: Vec<_> = (id * 10 + 1..=id * 10 + 10).filter(|child| *child < NODES).collect();
-    let mut links = doc! { "parent": parent(&id), "children": children, "ancestors": above, "path": format!(",{path}") };
+    let mut links =
+        doc! { "parent": parent(&id), "children": children, "ancestors": above, "path": format!(",{path}") };
     doc! { "_id": id, link: links.remove(link) }
 }
 

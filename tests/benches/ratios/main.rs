@@ -5,11 +5,10 @@
 
 mod buckets;
 mod codec;
-mod large;
-mod versions;
 mod concurrent;
 mod costs;
 mod data;
+mod large;
 mod measure;
 mod models;
 mod point;
@@ -18,6 +17,7 @@ mod relations;
 mod row;
 mod server;
 mod shapes;
+mod versions;
 mod writes;
 
 use std::process::ExitCode;

@@ -1,6 +1,9 @@
 //! The rows, their targets and the line each one prints.
 
-use crate::{Result, buckets, large, versions, codec, concurrent, costs, point, reads, relations, server::with_server, shapes, writes};
+use crate::{
+    Result, buckets, codec, concurrent, costs, large, point, reads, relations, server::with_server, shapes, versions,
+    writes,
+};
 
 #[derive(Clone, Copy)]
 pub struct Row {

@@ -129,7 +129,10 @@ pub async fn migrate(odm: &Odm) -> Result<Cases> {
         Result::Ok(people.clone_with_type::<Person>().find(doc! {}).await?.try_collect::<Vec<_>>().await?)
     };
     for (plain, db) in sides {
-        ensure(stored(plain).await? == stored(db.collection::<Person>()).await?, "the two sides stored different people")?;
+        ensure(
+            stored(plain).await? == stored(db.collection::<Person>()).await?,
+            "the two sides stored different people",
+        )?;
     }
     Ok(vec![("20,000 documents", measured)])
 }
@@ -164,11 +167,18 @@ pub async fn large_migration(odm: &Odm) -> Result<String> {
             db.collection::<Person>().create_index(IndexModel::builder().keys(doc! { path: 1 }).build()).await?;
         }
         let start = Instant::now();
-        ensure(db.find::<Person>().filter(|p| p.contact().email().eq(&email)).await?.len() == 1, "the person was not found")?;
+        ensure(
+            db.find::<Person>().filter(|p| p.contact().email().eq(&email)).await?.len() == 1,
+            "the person was not found",
+        )?;
         let (lookup, start) = (start.elapsed(), Instant::now());
-        let memory = peak_memory(async { ensure(db.migrate().await?.upgraded == count as u64, "some were not upgraded") }).await?;
+        let memory =
+            peak_memory(async { ensure(db.migrate().await?.upgraded == count as u64, "some were not upgraded") })
+                .await?;
         let seconds = start.elapsed().as_secs_f64();
-        lines.push(format!("  {count} old documents: first lookup {lookup:.1?}, migration {seconds:.1} s, memory +{memory:.1} MiB"));
+        lines.push(format!(
+            "  {count} old documents: first lookup {lookup:.1?}, migration {seconds:.1} s, memory +{memory:.1} MiB"
+        ));
     }
     Ok(lines.join("\n"))
 }

@@ -43,4 +43,3 @@ pub enum Status {
     Shipped,
     Delivered,
 }
-

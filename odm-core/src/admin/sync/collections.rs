@@ -6,18 +6,17 @@ use futures_util::TryStreamExt;
 
 use super::{SyncAction, SyncNote, SyncPlan, Work};
 use crate::{
-    Result,
-    admin::catalogue::{Catalogue, digest},
+    Error, Result,
+    admin::catalogue::Catalogue,
     bson::{Bson, Document, doc},
-    codec::to_bytes,
-    schema::{declaration::Role, link::LinkedModel, order, validator},
+    schema::{declaration::Role, link::LinkedModel, model::BucketShape, order, validator},
     store::{rule::Need, tasks},
 };
 
 const HOUR: i64 = 3_600_000;
 
 /// The options that only `create` takes, the first of which marks the kind, and the kind's name.
-fn kind_of(model: &LinkedModel) -> Option<(Document, &'static str)> {
+pub(super) fn kind_of(model: &LinkedModel) -> Option<(Document, &'static str)> {
     if let Some((bytes, max)) = model.shape.capped {
         let mut options = doc! { "capped": true, "size": bytes };
         options.extend(max.map(|max| ("max".to_owned(), max.into())));
@@ -37,7 +36,7 @@ fn kind_of(model: &LinkedModel) -> Option<(Document, &'static str)> {
 }
 
 /// The options that `create` and `collMod` both take, the validator aside.
-fn settings_of(model: &LinkedModel) -> Document {
+pub(super) fn settings_of(model: &LinkedModel) -> Document {
     let retention =
         model.shape.bucket.as_ref().filter(|bucket| bucket.native).and_then(|bucket| bucket.retention_millis);
     let mut settings: Document =
@@ -69,23 +68,6 @@ impl SyncAction {
         }
     }
 
-    /// The validator for the versions that the collection may still hold, and its digest.
-    fn validator(&self, model: &LinkedModel, catalogue: &Catalogue) -> Result<(Document, String)> {
-        let schema = validator::render(&self.odm.engine().models, model, |model| catalogue.of(model).oldest);
-        Ok((schema.clone(), digest(&to_bytes(&schema)?)))
-    }
-
-    /// Whether a later release has synced the collection.
-    pub(super) fn is_superseded(&self, model: &LinkedModel, catalogue: &Catalogue) -> Result<bool> {
-        let (_, own) = self.validator(model, catalogue)?;
-        let is_behind = |model: &LinkedModel| {
-            let (versions, entry) = (&model.shape.versions, catalogue.of(model));
-            let was_replaced = entry.validators.contains(&own) && entry.validators.last() != Some(&own);
-            entry.version > versions.current || entry.newest > *versions.known().end() || was_replaced
-        };
-        Ok(!self.force && self.sharing(model).any(is_behind))
-    }
-
     pub(super) async fn plan_collection(
         &self,
         model: &LinkedModel,
@@ -96,9 +78,14 @@ impl SyncAction {
         let (kind, mut wanted) = (kind_of(model), self.sharing(model).flat_map(settings_of).collect::<Document>());
         let mut records = Vec::new();
         if !self.indexes_only && !model.shape.is_time_series() {
-            let (schema, digest) = self.validator(model, catalogue)?;
+            let schema = validator::render(&self.odm.engine().models, model, |model| catalogue.of(model).oldest);
             wanted.extend(self.validation(model, schema, existing, plan).await?);
-            records.extend(self.sharing(model).filter_map(|model| record(model, catalogue, &digest)));
+        }
+        if !self.indexes_only {
+            records = self.release_records(model, catalogue)?;
+        }
+        if existing.is_some() && !records.is_empty() {
+            self.refuse_other_windows(model).await?;
         }
         let name = self.odm.site().collection(model).name();
         let Some(existing) = existing else {
@@ -125,9 +112,26 @@ impl SyncAction {
             let command = doc! { "collMod": name }.into_iter().chain(wanted).collect();
             plan.push(&model.collection, summary, Work::Command(command), records);
         } else if !records.is_empty() {
-            plan.push(&model.collection, "record the validator", Work::Nothing, records);
+            plan.push(&model.collection, "record this release", Work::Nothing, records);
         }
         Ok(())
+    }
+
+    /// A range of time selects buckets by their window, so it would miss one that reaches across two.
+    async fn refuse_other_windows(&self, model: &LinkedModel) -> Result<()> {
+        let Some(bucket @ BucketShape { window_millis: Some(window), native: false, .. }) = &model.shape.bucket else {
+            return Ok(());
+        };
+        let index = |key: &str, before: i64| doc! { "$floor": { "$divide": [{ "$subtract": [{ "$toLong": format!("${key}") }, before] }, window] } };
+        let spans_two = doc! { "$expr": { "$lt": [index(bucket.start_key, 0), index(bucket.end_key, 1)] } };
+        match self.odm.site().collection(model).find_one(spans_two).projection(doc! { "_id": 1 }).await? {
+            Some(_) => Err(Error::Schema(format!(
+                "`{}` holds buckets that reach across the declared `window`; keep the old one or a multiple of it, or \
+                 copy the events to a new collection",
+                model.collection
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The validator's options. A strict one would make the documents that break it unwritable.
@@ -151,22 +155,6 @@ impl SyncAction {
         }
         Ok(options)
     }
-}
-
-/// The update of the model's entry, unless that knows this release already.
-fn record(model: &LinkedModel, catalogue: &Catalogue, digest: &str) -> Option<(String, Document)> {
-    let (entry, current, newest) =
-        (catalogue.of(model), model.shape.versions.current, *model.shape.versions.known().end());
-    let mut update = doc! { "$set": { "version": current, "newest": newest } };
-    // A forced rollback brings a retired version back.
-    if entry.oldest > current {
-        update.insert("$min", doc! { "oldest": current });
-    }
-    let is_known = entry.validators.last().is_some_and(|last| last == digest);
-    if !is_known {
-        update.insert("$push", doc! { "validators": { "$each": [digest], "$slice": -100 } });
-    }
-    (!is_known || (entry.version, entry.newest) != (current, newest)).then(|| (model.catalogue_id(), update))
 }
 
 /// Whether a listed option has this value. The server leaves out those that have their default.

@@ -6,8 +6,12 @@ use super::{SyncAction, SyncNote, SyncPlan, Work};
 use crate::{
     Error, Result,
     admin::catalogue::Catalogue,
-    bson::{Document, doc},
-    schema::{index::Index, link::LinkedModel, version::overlaps},
+    bson::{Bson, Document, doc},
+    schema::{
+        index::{Index, LANGUAGE_KEY},
+        link::LinkedModel,
+        version::overlaps,
+    },
 };
 
 const NAMESPACE_NOT_FOUND: i32 = 26;
@@ -16,11 +20,22 @@ fn name_of(index: &Document) -> String {
     index.get_str("name").unwrap_or_default().to_owned()
 }
 
+fn is_text(options: &Document) -> bool {
+    options.contains_key("weights")
+}
+
+/// Whether a partial filter tests `key`, at any depth.
+fn tests(filter: &Document, key: &str) -> bool {
+    let mut branches = filter.values().filter_map(Bson::as_array).flatten().filter_map(Bson::as_document);
+    filter.contains_key(key) || branches.any(|branch| tests(branch, key))
+}
+
 /// The indexes of one collection, as a plan is made for them.
 struct Indexes<'a> {
     collection: &'a str,
     stored_name: &'a str,
     taken: Vec<String>,
+    may_drop: bool,
     plan: &'a mut SyncPlan,
 }
 
@@ -42,16 +57,21 @@ impl SyncAction {
             cursor => cursor?.try_collect().await?,
         };
         let taken = listed.iter().map(name_of).collect();
-        let mut indexes = Indexes { collection: &model.collection, stored_name, taken, plan };
+        let mut indexes =
+            Indexes { collection: &model.collection, stored_name, taken, may_drop: self.drop_undeclared, plan };
         let mut declared: Vec<&Index> = Vec::new();
         for index in self.sharing(model).flat_map(|model| &model.indexes) {
             if declared.iter().any(|other| (&other.keys, &other.options) == (&index.keys, &index.options)) {
                 continue;
             }
             declared.push(index);
-            match listed.iter().position(|listed| index.means(listed)).map(|at| listed.remove(at)) {
-                Some(found) => indexes.adjust(index, &found),
-                None => indexes.create(index),
+            let mut take = |test: &dyn Fn(&Document) -> bool| listed.iter().position(test).map(|at| listed.remove(at));
+            if let Some(found) = take(&|listed| index.means(listed)) {
+                indexes.adjust(index, &found);
+            } else if let Some(rival) = take(&|listed| is_text(&index.options) && is_text(listed)) {
+                indexes.replace_text(index, &rival);
+            } else {
+                indexes.create(index);
             }
         }
         let unstable = |model: &LinkedModel| {
@@ -71,7 +91,7 @@ impl SyncAction {
             } else if self.drop_undeclared && moved.is_empty() {
                 indexes.drop(&name, "");
             } else {
-                indexes.plan.notes.push(SyncNote::UndeclaredIndex { collection: model.collection.clone(), name });
+                indexes.keep(name);
             }
         }
         Ok(())
@@ -81,10 +101,12 @@ impl SyncAction {
 /// A unique index takes all documents without its key for duplicates, so it would refuse every upgrade but the first.
 fn partial_twin(listed: &Document, keys: &Document, moved: &[&String]) -> Option<Index> {
     let is_set = |option| listed.get(option).is_some_and(|value| value.as_bool() != Some(false));
-    if moved.is_empty() || !is_set("unique") || is_set("sparse") || is_set("partialFilterExpression") {
+    let mut stored = listed.get_document("partialFilterExpression").ok().cloned().unwrap_or_default();
+    let leaves_them_out = is_set("sparse") && moved.len() == keys.len() || moved.iter().any(|key| tests(&stored, key));
+    if moved.is_empty() || !is_set("unique") || leaves_them_out {
         return None;
     }
-    let stored: Document = moved.iter().map(|key| (key.to_string(), doc! { "$exists": true }.into())).collect();
+    stored.extend(moved.iter().map(|key| (key.to_string(), doc! { "$exists": true }.into())));
     let mut options = doc! { "unique": true, "partialFilterExpression": stored };
     let kept = ["collation", "expireAfterSeconds"].into_iter();
     options.extend(kept.filter_map(|option| Some((option.to_owned(), listed.get(option)?.clone()))));
@@ -109,8 +131,38 @@ impl Indexes<'_> {
         self.taken.push(name);
     }
 
+    /// A collection has only one text index, so the new one cannot be built beside the old.
+    fn replace_text(&mut self, index: &Index, rival: &Document) {
+        match self.may_drop || rival.get_str("language_override").is_ok_and(|key| key == LANGUAGE_KEY) {
+            true => self.rebuild(index, rival, ", to build the declared text index"),
+            false => self
+                .plan
+                .notes
+                .push(SyncNote::OtherTextIndex { collection: self.collection.to_owned(), name: name_of(rival) }),
+        }
+    }
+
+    fn rebuild(&mut self, index: &Index, listed: &Document, why: &str) {
+        let name = name_of(listed);
+        self.drop(&name, why);
+        self.taken.retain(|taken| *taken != name);
+        self.create(index);
+    }
+
+    fn keep(&mut self, name: String) {
+        self.plan.notes.push(SyncNote::UndeclaredIndex { collection: self.collection.to_owned(), name });
+    }
+
     fn adjust(&mut self, index: &Index, listed: &Document) {
-        if let (Some(seconds), name) = (index.new_expiry(listed), name_of(listed)) {
+        let name = name_of(listed);
+        if listed.contains_key("expireAfterSeconds") && !index.options.contains_key("expireAfterSeconds") {
+            match self.may_drop {
+                true => self.rebuild(index, listed, ", to build it without its expiry"),
+                false => {
+                    self.plan.notes.push(SyncNote::UndeclaredExpiry { collection: self.collection.to_owned(), name })
+                }
+            }
+        } else if let Some(seconds) = index.new_expiry(listed) {
             let command =
                 doc! { "collMod": self.stored_name, "index": { "name": &name, "expireAfterSeconds": seconds } };
             self.push(format!("set the expiry of the index `{name}`"), command);

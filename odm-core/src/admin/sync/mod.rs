@@ -6,6 +6,7 @@ mod collections;
 mod indexes;
 mod lease;
 mod meaning;
+mod release;
 mod sharding;
 
 use std::{fmt, sync::Arc};
@@ -64,6 +65,14 @@ pub enum SyncNote {
     /// An index that no model declares.
     #[error("`{collection}`: keeps the undeclared index `{name}`")]
     UndeclaredIndex { collection: String, name: String },
+    /// An index deletes documents, and its model declares no `ttl` on it.
+    #[error("`{collection}`: the index `{name}` still deletes documents; dropping undeclared indexes ends that")]
+    UndeclaredExpiry { collection: String, name: String },
+    /// A text index that the library did not make holds the collection's only place for one.
+    #[error(
+        "`{collection}`: searches with the text index `{name}`; dropping undeclared indexes builds the declared one"
+    )]
+    OtherTextIndex { collection: String, name: String },
     /// Documents that the validator would refuse. It is installed as `moderate`, so they stay writable.
     #[error("`{collection}`: {count} documents break the validator, so it spares them (level `moderate`)")]
     InvalidDocuments { collection: String, count: u64 },
@@ -71,7 +80,7 @@ pub enum SyncNote {
     #[error("`{collection}`: stays sharded by {key}; `reshardCollection` changes that to the declared key")]
     OtherShardKey { collection: String, key: String },
     /// A later release has synced the collection.
-    #[error("`{collection}`: keeps the validator and the indexes of a later release")]
+    #[error("`{collection}`: keeps the validator and the indexes of a later release; force the sync to go back")]
     NewerSchema { collection: String },
     /// The collection exists and is not `kind`, capped or time-series, as its model says. Only a new one can be.
     #[error("`{collection}`: is not {kind}; copy its documents aside, drop it, and sync again")]

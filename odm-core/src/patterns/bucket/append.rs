@@ -1,6 +1,6 @@
 //! Storing events: one upsert for each bucket that they reach, and one command for all of those.
 //!
-//! An upsert takes any bucket of its group that has room, or else opens the bucket with the next number. Of two
+//! An upsert takes the last bucket of its group if that has room, or else opens the bucket with the next number. Of two
 //! writers who open the same one, the unique index refuses the second, who then finds room in the first's.
 
 use std::{
@@ -210,7 +210,9 @@ impl Buckets {
 
     fn statement(&self, group: &Group, chunk: &Chunk) -> Result<Vec<u8>> {
         let events = &group.events[chunk.events.clone()];
-        let mut filter = self.in_group(group);
+        // Without this bound, a group with many full buckets would be searched for room on each append.
+        let mut filter =
+            self.in_group(group).and(Match::op(BucketShape::SEQUENCE, "$gte", group.next.saturating_sub(1)));
         let [mut min, mut max, mut inc] = [Document::new(), Document::new(), Document::new()];
         for (path, statistic, value) in self.summarise(events)? {
             if let (Statistic::Sum, Bson::Int64(added)) = (statistic, &value) {

@@ -186,6 +186,9 @@ impl Unpacker {
                 let by_place = || order::compare(&left.bucket, &right.bucket).then(left.at.cmp(&right.at));
                 directed(left.time.cmp(&right.time).then_with(by_place))
             });
+            // The limit is reached before any of the others.
+            self.waiting.truncate(usize::try_from(self.skip.saturating_add(self.wanted)).unwrap_or(usize::MAX));
+            ready = self.waiting.len();
             if has_more {
                 ready = self
                     .waiting

@@ -21,10 +21,9 @@ use crate::{
     },
     store::{
         read::Query,
-        rule::Need,
         target::{Call, Target},
         transaction::Patience,
-        write::{Image, InsertMode, Inserted, Intent, Job, UpdateRequest},
+        write::{Image, InsertMode, Inserted, Intent, Job, UpdateRequest, in_batches},
     },
 };
 
@@ -176,7 +175,7 @@ async fn reach(call: &Call, id: Bson, direction: Direction, whole: bool) -> Resu
         let target = call.read_target()?;
         // Between two queries a move could hide a node from both.
         let snapshot = target.pinned().await?;
-        let walk = walk(Target { odm: snapshot.as_ref().unwrap_or(target.odm), ..target }, whole)?;
+        let walk = walk(target.through(&snapshot), whole)?;
         match (walk.start(vec![id.clone()]).await?, direction) {
             (start, _) if start.rows.is_empty() => Err(target.model.not_found(&id)),
             (start, Direction::Up(levels)) => walk.climb(start, levels).await,
@@ -311,5 +310,5 @@ async fn delete_below(call: &Call, root: &Bson, ids: &[Bson]) -> Result<u64> {
         .filter_map(|at| rows[at].links.as_document()?.get("_id").cloned())
         .collect();
     let job = Job::Change(Arc::new((Condition::ALWAYS, Intent::Delete)));
-    Ok(call.write("delete", job.run(walk.target, &stored, Need::Transaction)).await?.matched)
+    Ok(call.write("delete", in_batches(walk.target, stored, &job)).await?.matched)
 }

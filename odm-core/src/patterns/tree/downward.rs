@@ -5,14 +5,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use futures_util::future::BoxFuture;
+
 use super::{Nodes, parents_first};
 use crate::{
     Error, Result, Violation,
     bson::Bson,
+    query::Condition,
     schema::{order::Key, tree::holds_any},
     store::{
         read::Query,
         rule::{Done, Rebuild, Rule, Watch},
+        target::Target,
         write::{Delta, EntryId, Work},
     },
 };
@@ -141,6 +145,14 @@ impl Rule for Downward {
             let orphan = children.iter().position(|id| found.get(id).is_some());
             orphan.map_or(Ok(()), |at| Err(self.0.has_children(Some(work.id(parents[at])))))
         })
+    }
+
+    fn deletion_order<'a>(
+        &'a self,
+        target: Target<'a>,
+        filter: &Condition,
+    ) -> Option<BoxFuture<'a, Result<Vec<Bson>>>> {
+        (!self.0.shape.is_graph).then(|| Box::pin(self.0.walk(target).children_first(filter.clone())) as _)
     }
 
     fn derives(&self) -> Option<(usize, String)> {

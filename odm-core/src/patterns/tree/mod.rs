@@ -25,6 +25,7 @@ use crate::{
     },
     store::{
         rule::{Need, Rule, Watch},
+        target::Target,
         write::{EntryId, Link, Links, Work},
     },
 };
@@ -32,10 +33,14 @@ use crate::{
 /// A lineage is stored in every node, and a nested value is dropped recursively, so both have a limit.
 const MAX_DEPTH: usize = 1_000;
 
+fn name(model: &LinkedModel) -> String {
+    format!("the tree `{}`", model.catalogue_id())
+}
+
 pub(super) fn rule(model: &LinkedModel) -> Option<Box<dyn Rule>> {
     let shape = model.tree.as_ref()?;
     let nodes = Nodes {
-        name: format!("the tree `{}`", model.catalogue_id()),
+        name: name(model),
         collection: model.collection.clone(),
         by_id: Links { model: model.index, keys: model.id.clone(), tenant: None },
         tenant: model.role(Role::Tenant).cloned(),
@@ -72,6 +77,10 @@ impl Found {
 impl Nodes {
     fn model(&self) -> usize {
         self.by_id.model
+    }
+
+    fn walk<'a>(&'a self, target: Target<'a>) -> walk::Walk<'a> {
+        walk::Walk { target, shape: &self.shape, whole: false }
     }
 
     fn watches(&self) -> Vec<Watch> {

@@ -5,17 +5,19 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use futures_util::future::BoxFuture;
+
 use super::{Found, MAX_DEPTH, Nodes, link, parents_first};
 use crate::{
     Error, Result,
-    bson::{Bson, doc},
-    query::{Condition, condition::Test},
-    schema::{order::Key, pattern::Pattern, tree::TreeShape},
+    bson::Bson,
+    query::Condition,
+    schema::order::Key,
     store::{
         Engine,
         read::Query,
         rule::{Done, Rebuild, Rule, Watch},
-        tasks,
+        target::Target,
         write::{Delta, EntryId, Link, Origin, Work},
     },
 };
@@ -137,17 +139,9 @@ impl Upward {
 
     /// The children of these nodes, even those whose path a task has yet to rewrite.
     async fn surely_below(&self, work: &Work, nodes: &[&Bson]) -> Result<Condition> {
-        let shape = &self.0.shape;
-        let by_index = shape.directly_below(nodes.iter().map(|node| shape.anchor_of(node)).collect());
-        let Some(path) = shape.path.as_ref().filter(|_| shape.has_only_path()) else { return Ok(by_index) };
-        if work.target(self.0.model()).look_up(tasks::COLLECTION, doc! { "rule": self.name() }).await?.is_none() {
-            return Ok(by_index);
-        }
-        let ends_in = |node: &&Bson| {
-            let ending = Pattern::new(&(regex_syntax::escape(&TreeShape::path_text(&[shape.id_of(node)])) + "$"));
-            Condition::or_invalid(ending.map(|ending| Condition::test(path, Test::Matches(ending))))
-        };
-        Ok(Condition::any(nodes.iter().map(ends_in)))
+        let walk = self.0.walk(work.target(self.0.model()));
+        let is_stale = walk.shape.has_only_path() && walk.is_stale().await?;
+        Ok(walk.directly_below(nodes.iter().map(|node| walk.anchor_of(node, is_stale)).collect(), is_stale))
     }
 
     /// Makes each list of children name the nodes that name its owner.
@@ -157,9 +151,7 @@ impl Upward {
         let nodes: Vec<_> = entries.iter().filter_map(|entry| work.after(*entry)).collect();
         let target = work.target(self.0.model());
         let mut children: HashMap<Key, BTreeMap<Key, Bson>> = HashMap::new();
-        for child in
-            (super::walk::Walk { target, shape, whole: false }).rows(self.surely_below(work, &nodes).await?).await?
-        {
+        for child in self.0.walk(target).rows(self.surely_below(work, &nodes).await?).await? {
             let (parent, id) = (shape.parent_of(&child.links).unwrap_or_default(), shape.id_of(&child.links));
             children.entry(Key::of(&parent)).or_default().insert(Key::of(&id), id);
         }
@@ -259,6 +251,14 @@ impl Rule for Upward {
             self.derive(work, &line, &entries.iter().copied().collect())?;
             self.rebuild_lists(work, entries).await
         })
+    }
+
+    fn deletion_order<'a>(
+        &'a self,
+        target: Target<'a>,
+        filter: &Condition,
+    ) -> Option<BoxFuture<'a, Result<Vec<Bson>>>> {
+        Some(Box::pin(self.0.walk(target).children_first(filter.clone())))
     }
 
     fn dependents(&self, _: &Engine, links: &[Link]) -> Condition {

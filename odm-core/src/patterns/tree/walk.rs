@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     Result,
-    bson::{Bson, Document},
+    bson::{Bson, Document, doc},
     codec::Raw,
-    query::{Condition, Path},
+    query::{Condition, Path, compile::expression, condition::Node},
     schema::{
         order::{self, Key},
         tree::{TreeShape, holds_any},
     },
-    store::{read::Query, target::Target},
+    store::{read::Query, target::Target, tasks},
 };
 
 /// Keeps a query for many nodes far below the 16 MB that a command may take.
@@ -103,6 +103,43 @@ impl Walk<'_> {
         self.fetch(into, &ids, |ids| Condition::one_of(&self.shape.id, ids)).await
     }
 
+    /// Whether a task has yet to rewrite some lineages, which then are right only in their last id.
+    pub async fn is_stale(self) -> Result<bool> {
+        let task = doc! { "rule": super::name(self.target.model) };
+        Ok(self.shape.has_lineage() && self.target.look_up(tasks::COLLECTION, task).await?.is_some())
+    }
+
+    /// What [`directly_below`](Self::directly_below) knows the children of `node` by.
+    pub fn anchor_of(self, node: &Bson, is_stale: bool) -> Bson {
+        if is_stale { self.shape.id_of(node) } else { self.shape.anchor_of(node) }
+    }
+
+    pub fn directly_below(self, anchors: Vec<Bson>, is_stale: bool) -> Condition {
+        let Some(path) = self.shape.path.as_ref().filter(|_| is_stale && self.shape.has_only_path()) else {
+            return self.shape.directly_below(anchors);
+        };
+        let last = doc! { "$arrayElemAt": [{ "$split": [expression::value(path, &expression::root()), ","] }, -2] };
+        let part = |id: Bson| TreeShape::path_text(&[id]).trim_matches(',').to_owned();
+        Condition(Node::Raw(
+            doc! { "$expr": { "$in": [last, expression::literal(Vec::from_iter(anchors.into_iter().map(part)))] } },
+        ))
+    }
+
+    /// The stored ids of the nodes that pass a scoped filter, each before its parent.
+    pub async fn children_first(self, filter: Condition) -> Result<Vec<Bson>> {
+        let rows = self.rows(filter).await?;
+        let places: HashMap<_, _> =
+            rows.iter().enumerate().map(|(at, row)| (Key::of(&self.shape.id_of(&row.links)), at)).collect();
+        let (place, mut edges) = (|id: Bson| places.get(&Key::of(&id)).copied(), Vec::new());
+        for (at, Row { links, .. }) in rows.iter().enumerate() {
+            edges.extend(self.shape.parent_of(links).and_then(place).map(|parent| (parent, at)));
+            edges.extend(self.shape.children_of(links).into_iter().filter_map(place).map(|child| (at, child)));
+        }
+        let (order, cyclic) = super::parents_first(&Vec::from_iter(0..rows.len()), &edges);
+        let stored = |at: usize| rows[at].links.as_document()?.get("_id").cloned();
+        Ok(cyclic.into_iter().chain(order.into_iter().rev()).filter_map(stored).collect())
+    }
+
     /// Those of these nodes that exist.
     pub async fn start(self, ids: Vec<Bson>) -> Result<Reached> {
         let mut reached = Reached::default();
@@ -114,7 +151,12 @@ impl Walk<'_> {
     /// Adds the nodes up to `levels` below one node, level by level.
     pub async fn descend(self, mut reached: Reached, levels: Option<usize>) -> Result<Reached> {
         let (shape, mut by_parent) = (self.shape, HashMap::<Key, Vec<Key>>::new());
-        let all = reached.rows.first().filter(|_| levels.is_none()).and_then(|root| shape.anywhere_below(&root.links));
+        let is_stale = (levels.is_none() || shape.has_only_path()) && self.is_stale().await?;
+        let all = reached
+            .rows
+            .first()
+            .filter(|_| levels.is_none() && !is_stale)
+            .and_then(|root| shape.anywhere_below(&root.links));
         let mut level = 0..reached.rows.len();
         for depth in 0..levels.unwrap_or(usize::MAX) {
             let nodes = reached.rows[level.clone()].iter().map(|row| &row.links);
@@ -127,8 +169,8 @@ impl Walk<'_> {
                     self.fetch_ids(&mut reached, ids).await?
                 }
                 None => {
-                    let anchors: Vec<_> = nodes.map(|node| shape.anchor_of(node)).collect();
-                    self.fetch(&mut reached, &anchors, |anchors| shape.directly_below(anchors)).await?
+                    let anchors: Vec<_> = nodes.map(|node| self.anchor_of(node, is_stale)).collect();
+                    self.fetch(&mut reached, &anchors, |anchors| self.directly_below(anchors, is_stale)).await?
                 }
             };
             found.into_iter().for_each(|(id, parent)| by_parent.entry(parent).or_default().push(id));

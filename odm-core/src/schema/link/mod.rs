@@ -17,6 +17,7 @@ use super::{
     outlier::{self, Outlier},
     pattern::Pattern,
     tree::TreeShape,
+    version::Change,
 };
 use crate::{
     Error, Result,
@@ -74,6 +75,7 @@ impl Linked {
         kinds::link(&mut models)?;
         let derivations = dependencies::ordered([rules::link(&models)?, overflows].concat(), &models)?;
         index::add_implied(&mut models, &derivations)?;
+        kinds::check_indexes(&models)?;
         models.iter_mut().try_for_each(LinkedModel::link_shard_key)?;
         Ok(Self { models, derivations })
     }
@@ -123,6 +125,7 @@ impl LinkedModel {
         model.tree = TreeShape::link(&model)?;
         shape.queue.iter().try_for_each(|queue| queue.check(&model))?;
         model.check_roles()?;
+        model.check_removals()?;
         shape.bucket.iter().try_for_each(|bucket| bucket.check(&model))?;
         model.indexes = shape.indexes.iter().map(|declared| declared.link(&model)).collect::<Result<_>>()?;
         Ok(model)
@@ -137,6 +140,25 @@ impl LinkedModel {
         self.declared.iter().flat_map(|path| {
             path.field().into_iter().flat_map(|field| field.declared).map(move |declared| (path, declared))
         })
+    }
+
+    /// This release has to read the documents of the next, which no longer have what its step removes.
+    fn check_removals(&self) -> Result<()> {
+        let versions = &self.shape.versions;
+        for step in versions.steps.iter().filter(|step| step.to > versions.current) {
+            let Change::Remove(removed) = step.change else { continue };
+            let removed = crate::query::compile::join(step.each.unwrap_or_default(), removed);
+            let is_needed =
+                |path: &Path| path.dotted() == removed && path.field().is_some_and(|field| !field.may_be_missing());
+            if let Some(path) = self.outline().into_iter().find(is_needed) {
+                return refuse(
+                    self.shape,
+                    &path,
+                    format!("is removed in version {}, so make it an `Option` or give it a default", step.to),
+                );
+            }
+        }
+        Ok(())
     }
 
     fn check_roles(&self) -> Result<()> {

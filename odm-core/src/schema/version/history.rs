@@ -82,6 +82,20 @@ impl Versions {
         Origin::At(path)
     }
 
+    /// The latest version up to the current one in which a function changes one of `paths`.
+    pub(crate) fn last_function_on(&self, paths: &[String]) -> Option<u32> {
+        let changes = |step: &&VersionStep| {
+            matches!(step.change, Change::Function { .. })
+                && step.paths().iter().any(|changed| paths.iter().any(|path| overlaps(changed, path)))
+        };
+        self.steps.iter().filter(|step| step.to <= self.current).rfind(changes).map(|step| step.to)
+    }
+
+    /// Whether some step that this program knows changes `path`.
+    pub(crate) fn changes(&self, path: &str) -> bool {
+        self.steps.iter().flat_map(VersionStep::paths).any(|changed| overlaps(&changed, path))
+    }
+
     /// The paths that differ between `version` and the current one.
     pub(crate) fn unstable(&self, version: u32) -> Vec<String> {
         self.route(self.current, version).flat_map(|(step, _)| step.paths()).collect()

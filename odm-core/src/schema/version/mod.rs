@@ -8,7 +8,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 pub(crate) use history::{Origin, overlaps};
 pub use step::{Change, Converter, VersionStep};
 
-use super::{Model, model::ModelShape};
+use super::{Model, Shape, link::fields_of, model::ModelShape};
 use crate::{
     Error, Result,
     bson::Bson,
@@ -92,7 +92,32 @@ impl ModelShape {
                 }
             })?);
         }
+        if to == self.versions.current {
+            self.restore_parents(&mut converted, from)?;
+        }
         Ok(converted)
+    }
+
+    /// A rename of a missing value makes no sub-document, and one of the last value leaves none. The model may need it.
+    fn restore_parents(&self, document: &mut Cow<'_, [u8]>, version: u32) -> Result<()> {
+        let renamed = self.versions.route(version, self.versions.current).filter_map(|(step, _)| match step.change {
+            Change::Rename { from, to } if step.each.is_none() => Some([from, to]),
+            _ => None,
+        });
+        for parent in renamed.flatten().flat_map(step::parents) {
+            let required = |shape: Shape, key: &str| {
+                fields_of(shape)
+                    .iter()
+                    .find(|field| field.key == key && !field.may_be_missing())
+                    .map(|field| (field.shape)())
+            };
+            if splice::lookup(Raw::document(document), parent)?.is_none()
+                && matches!(parent.split('.').try_fold((self.shape)(), required), Some(Shape::Struct(_)))
+            {
+                *document = splice::with(document, parent, Some(splice::EMPTY))?.into();
+            }
+        }
+        Ok(())
     }
 
     /// A document of version `from` as one of version `to`.

@@ -84,8 +84,18 @@ impl Change {
     }
 }
 
+/// `a` and `a.b` for `a.b.c`.
+pub(super) fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('.').map(|(at, _)| &path[..at])
+}
+
 fn rename(document: &[u8], from: &str, to: &str) -> Result<Vec<u8>, CodecError> {
     let Some(value) = splice::lookup(Raw::document(document), from)? else {
+        for parent in parents(from) {
+            if splice::lookup(Raw::document(document), parent)?.is_some_and(|parent| parent.tag == Tag::ARRAY) {
+                return Err(CodecError::invalid("a document; a rename inside an array needs `each`").at(parent));
+            }
+        }
         return Ok(document.to_vec());
     };
     let mut without = splice::with(document, from, None)?;
@@ -104,13 +114,22 @@ fn rename(document: &[u8], from: &str, to: &str) -> Result<Vec<u8>, CodecError> 
     }
 }
 
-/// The shape that a step's struct, or array of them, gives to `key`.
-fn declared(shape: Option<Shape>, key: &[u8]) -> Option<Shape> {
+/// The shape that a step's type gives to `key` of `value`.
+fn declared(shape: Option<Shape>, value: Raw<'_>, key: &[u8]) -> Option<Shape> {
     match shape?.required() {
+        Shape::Struct(shape) if shape.tag.is_some_and(|(tag, _)| tag.as_bytes() == key) => Some(Shape::Any),
         Shape::Struct(shape) => shape.fields.iter().find_map(|field| match field.flatten {
-            true => declared(Some((field.shape)()), key),
+            true => declared(Some((field.shape)()), value, key),
             false => field.keys().any(|own| own.as_bytes() == key).then(field.shape),
         }),
+        Shape::Enum(shape) => {
+            let variant = &shape.variants[shape.variant_of(&value.to_bson().ok()?)?];
+            match variant.content_keys() {
+                _ if variant.tag_key().is_some_and(|tag| tag.as_bytes() == key) => Some(Shape::Any),
+                [] => declared(Some(variant.content_shape()), value, key),
+                keys => keys.iter().any(|own| own.as_bytes() == key).then(|| variant.content_shape()),
+            }
+        }
         Shape::List { item: value, .. } | Shape::Map { value, .. } => Some(value()),
         _ => None,
     }
@@ -125,9 +144,9 @@ fn overlay(
 ) -> Result<Tag, CodecError> {
     let is_struct = |shape: Option<Shape>| shape.is_some_and(|shape| matches!(shape.required(), Shape::Struct(_)));
     let carry_over = |field: &Element<'_>, out: &mut Writer| {
-        let (old, new) = (declared(old, field.key), declared(new, field.key));
+        let (old, new) = (declared(old, stored, field.key), declared(new, result, field.key));
         if old.is_none() && new.is_none() {
-            return Ok(true);
+            return Ok(result.elements()?.flatten().all(|own| own.key != field.key));
         }
         // A sub-document that the step read from but did not return keeps its other fields.
         if is_struct(old) && field.value.tag == Tag::DOCUMENT && result.get(field.name()?)?.is_none() {
@@ -142,15 +161,15 @@ fn overlay(
     splice::rewrite(stored, out, carry_over, |out| {
         for field in result.elements()? {
             let field = field?;
-            let (old, new) = (declared(old, field.key), declared(new, field.key));
+            let (old, new) = (declared(old, stored, field.key), declared(new, result, field.key));
             let nested = matches!(field.value.tag, Tag::DOCUMENT | Tag::ARRAY);
             let previous = if nested { stored.get(field.name()?)? } else { None };
             match previous.filter(|previous| previous.tag == field.value.tag) {
                 Some(previous) if is_struct(new) => {
                     out.entry(field.name()?, |out| overlay(previous, old, (field.value, new), out))?;
                 }
-                Some(previous) if previous.tag == Tag::ARRAY && is_struct(declared(new, b"0")) => {
-                    let shapes = (declared(old, b"0"), declared(new, b"0"));
+                Some(previous) if previous.tag == Tag::ARRAY && is_struct(declared(new, field.value, b"0")) => {
+                    let shapes = (declared(old, previous, b"0"), declared(new, field.value, b"0"));
                     out.entry(field.name()?, |out| overlay_items(previous, field.value, shapes, out))?;
                 }
                 _ => out.put(field.whole),

@@ -208,9 +208,12 @@ impl<V: Send> Output<V> {
         // `$unionWith` is not allowed in a transaction.
         let size = if target.in_transaction() { 1 } else { PARENTS_PER_QUERY };
         for (queries, groups) in queries.chunks(size).zip(groups.chunks_mut(size)) {
-            let mut pipeline = Vec::new();
+            let (mut pipeline, mut snapshot) = (Vec::new(), None);
             for (at, query) in queries.iter().enumerate() {
-                let mut stages = target.pipeline(query, &target.plan_query(query).await?);
+                let plan = target.plan_query(query).await?;
+                let mut stages = target.pipeline(query, &plan);
+                // The last one also holds what the earlier plans converted.
+                snapshot = plan.snapshot.or(snapshot);
                 stages.push(doc! { "$set": { &place: at as i32 } });
                 pipeline.extend(if at == 0 {
                     stages
@@ -218,7 +221,7 @@ impl<V: Send> Output<V> {
                     vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }]
                 });
             }
-            let mut batches = target.aggregate(pipeline, target.batch_size()).await?;
+            let mut batches = target.through(&snapshot).aggregate(pipeline, target.batch_size()).await?;
             while let Some(batch) = batches.next().await? {
                 for document in batch.documents()? {
                     let document = document?;

@@ -39,11 +39,12 @@ enum Message {
 #[derive(Default)]
 struct Shared(Mutex<State>);
 
-/// What has happened since the last flush.
+/// A failure is final: if one clone's flush cleared it, another's would confirm values that were lost.
 #[derive(Default)]
 struct State {
     stored: u64,
     failure: Option<Error>,
+    is_reported: bool,
 }
 
 impl Shared {
@@ -75,7 +76,7 @@ impl<M: Model> Writer<M> {
     /// Buffers a value, and waits while the buffer is full.
     ///
     /// It refuses a value that could not be stored. Once a batch has failed it refuses every value with that
-    /// batch's error, until the next `flush`.
+    /// batch's error; start a new writer to go on.
     pub async fn send(&self, value: M) -> Result<()> {
         let document = to_bytes(&value)?;
         let target = self.call.target()?;
@@ -86,9 +87,9 @@ impl<M: Model> Writer<M> {
         self.queue.send(Message::Value(document)).await.map_err(stopped)
     }
 
-    /// Waits until everything sent so far is stored, or gives the first failure since the last flush.
+    /// Waits until everything sent so far is stored, or gives the writer's first failure.
     ///
-    /// If some of the values since then were stored, that is [`Error::Partial`] with their number.
+    /// If some values were stored, that is [`Error::Partial`] with their number.
     pub async fn flush(&self) -> Result<()> {
         let (reply, flushed) = oneshot::channel();
         self.queue.send(Message::Flush(reply)).await.map_err(stopped)?;
@@ -128,14 +129,12 @@ async fn write(
             Err(_) => 0,
         };
         state.failure = state.failure.take().or(inserted.err().map(Error::without_progress));
-        // A flush that was cancelled has told nobody of the failure.
-        if let Some(Message::Flush(reply)) = next
-            && reply.send(state.failure.clone().map_or(Ok(()), |error| Err(error.after(state.stored)))).is_ok()
-        {
-            *state = State::default();
+        if let Some(Message::Flush(reply)) = next {
+            let result = state.failure.clone().map_or(Ok(()), |error| Err(error.after(state.stored)));
+            state.is_reported |= reply.send(result).is_ok() && state.failure.is_some();
         }
     }
-    if let Some(error) = &state.lock().failure {
+    if let State { failure: Some(error), is_reported: false, .. } = &*state.lock() {
         tracing::error!(%error, "a writer was dropped without a flush, and some of its values were not stored");
     }
 }

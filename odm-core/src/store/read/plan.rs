@@ -59,7 +59,7 @@ pub(crate) struct Plan {
 impl Plan {
     /// What to send the plan through.
     pub fn reader<'a>(&'a self, target: Target<'a>) -> Target<'a> {
-        Target { odm: self.snapshot.as_ref().unwrap_or(target.odm), ..target }
+        target.through(&self.snapshot)
     }
 }
 
@@ -81,7 +81,10 @@ impl Target<'_> {
         if query.limit == Some(0) {
             filter = Match::FALSE;
         }
-        let (filter, others, snapshot) = self.steady(filter, &uses).await?;
+        let (filter, others, mut snapshot) = self.steady(filter, &uses).await?;
+        if snapshot.is_none() {
+            snapshot = self.snapshot_of_growing_buckets().await?;
+        }
         let (mut sort, mut computed) = (Document::new(), Document::new());
         for (at, (value, direction)) in keys.into_iter().enumerate() {
             let value = self.model.shape.versions.across(value, &others);
@@ -172,7 +175,7 @@ impl Target<'_> {
 
     pub async fn open_planned(self, query: &Query, mut plan: Plan) -> Result<Batches> {
         let snapshot = plan.snapshot.take();
-        let reader = Target { odm: snapshot.as_ref().unwrap_or(self.odm), ..self };
+        let reader = self.through(&snapshot);
         if let Some(opened) = self.plan().layout.as_ref().and_then(|layout| layout.open(reader, query, &plan)) {
             return opened.await;
         }

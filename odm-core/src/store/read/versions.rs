@@ -32,6 +32,14 @@ struct Translated {
     converted: Match,
 }
 
+fn is_text(part: &Match) -> bool {
+    matches!(part, Match::Raw { fragment, .. } if fragment.contains_key("$text"))
+}
+
+fn without(filter: &Match, left_out: impl Fn(&Match) -> bool) -> Match {
+    Match::all(filter.conjuncts().iter().filter(|part| !left_out(part)).cloned())
+}
+
 impl Odm {
     /// Notes the models whose validators forbid older versions, so that none can appear any more.
     pub(crate) async fn note_retired_versions(&self) -> Result<()> {
@@ -70,6 +78,15 @@ impl<'a> Target<'a> {
         match self.other_versions().next() {
             None => Ok((filter, Vec::new(), None)),
             Some(_) => Box::pin(self.steady_among_versions(filter, uses)).await,
+        }
+    }
+
+    /// An append moves a bucket without a window within its indexes, so a scan could meet it twice, or never.
+    pub async fn snapshot_of_growing_buckets(self) -> Result<Option<Odm>> {
+        let grows = self.model.shape.bucket.as_ref().is_some_and(|bucket| bucket.window_millis.is_none());
+        match grows && self.may_read_snapshot() {
+            true => Box::pin(transaction::snapshot(self.odm)).await.map(Some),
+            false => Ok(None),
         }
     }
 
@@ -119,7 +136,11 @@ impl<'a> Target<'a> {
             let used: Option<Vec<_>> = uses.iter().map(|used| versions.translate_expression(used, version)).collect();
             let is_same = translated.filter == filter;
             let branch = translated.filter.and(versions.is_one_of([version]));
-            match used.filter(|_| translated.exact) {
+            let is_shared = |part: &Match| match part {
+                Match::Near { .. } => versions.translate(part, version).filter == *part,
+                _ => !is_text(part) || self.model.is_searchable(version),
+            };
+            match used.filter(|_| translated.exact && filter.conjuncts().iter().all(is_shared)) {
                 Some(used) => {
                     others.push(version);
                     computes.extend((!used.iter().eq(uses.iter().copied())).then_some(version));
@@ -128,7 +149,7 @@ impl<'a> Target<'a> {
                     }
                     branches.push(branch);
                 }
-                None => to_convert.push(branch),
+                None => to_convert.push(without(&branch, is_text)),
             }
             apart.push(version);
         }
@@ -146,13 +167,12 @@ impl<'a> Target<'a> {
         if apart.is_empty() {
             return Ok(Translated { filter, others, converted });
         }
-        // The server allows one `$text`, and only outside an `$or`.
-        let is_text = |part: &&Match| matches!(part, Match::Raw { fragment, .. } if fragment.contains_key("$text"));
-        let without_text =
-            |branch: &Match| Match::all(branch.conjuncts().iter().filter(|part| !is_text(part)).cloned());
-        let text = Match::all(filter.conjuncts().iter().filter(is_text).cloned());
+        // The server searches text, and gives the nearest first, only outside an `$or`.
+        let stands_alone = |part: &Match| is_text(part) || matches!(part, Match::Near { .. });
+        let alone = Match::all(filter.conjuncts().iter().filter(|part| stands_alone(part)).cloned());
         let current = filter.and(versions.is_one_of(apart).negated());
-        let filter = Match::any([&current].into_iter().chain(&branches).map(without_text)).and(text);
+        let filter =
+            Match::any([&current].into_iter().chain(&branches).map(|branch| without(branch, stands_alone))).and(alone);
         Ok(Translated { filter, others, converted })
     }
 

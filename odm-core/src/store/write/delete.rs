@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Image, Intent, Job, UpdateRequest, for_all_matching};
+use super::{Image, Intent, Job, UpdateRequest, for_all_matching, in_batches};
 use crate::{
     Result,
     query::{Condition, compile::Match, update::Action},
@@ -26,6 +26,10 @@ impl Target<'_> {
                 self.update_first(request, Image::Neither).await?.0
             }
             .matched);
+        }
+        let mut rules = self.plan().rules.iter().filter(|_| many).map(|rule| &self.odm.engine().rules[*rule]);
+        if let Some(ids) = rules.find_map(|rule| rule.deletion_order(self, &filter)) {
+            return Ok(in_batches(self, ids.await?, &Job::Change(Arc::new((filter, Intent::Delete)))).await?.matched);
         }
         let (need, given) = (self.plan().delete, Match::of(&filter)?);
         // While a chunk moves, only a write of one document with its shard key is sure to find it.

@@ -164,10 +164,7 @@ impl Work {
                         (Some(diff), stored)
                     }
                     None if version > versions.current && before != &**after => {
-                        let newer = Arc::new(
-                            Raw::document(&shape.convert(&to_bytes(&**after)?, versions.current, version)?)
-                                .to_bson()?,
-                        );
+                        let newer = Arc::new(super::ahead::changed(shape, (version, &stored), before, after)?);
                         entry.stored = Some((version, newer.clone()));
                         (Diff::between(&stored, &newer), newer)
                     }
@@ -228,7 +225,7 @@ impl Work {
 }
 
 /// `stored`, with what `source` has at `paths`.
-fn with_paths<'a>(stored: &Bson, source: &Bson, paths: impl Iterator<Item = &'a String>) -> Result<Bson> {
+pub(super) fn with_paths<'a>(stored: &Bson, source: &Bson, paths: impl Iterator<Item = &'a String>) -> Result<Bson> {
     let (mut bytes, source) = (to_bytes(stored)?, to_bytes(source)?);
     for path in paths {
         bytes = crate::codec::splice::with(&bytes, path, crate::codec::splice::lookup(Raw::document(&source), path)?)?;

@@ -279,7 +279,7 @@ pub(crate) async fn for_all_matching(
         let earlier = if target.in_transaction() { 0 } else { total.matched };
         let find = async {
             let (filter, _, snapshot) = target.steady(filter.clone(), &[]).await?;
-            let reader = Target { odm: snapshot.as_ref().unwrap_or(target.odm), options: &options, ..target };
+            let reader = Target { options: &options, ..target.through(&snapshot) };
             reader.ids(filter, Some(&after), IDS_AT_ONCE).await
         };
         let ids = find.await.map_err(|error| error.after(earlier))?;

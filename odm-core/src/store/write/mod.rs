@@ -3,6 +3,7 @@
 //! A write that no rule watches is one statement. Any other is a [`Job`]: its documents are loaded into a
 //! [`Work`], changed in memory, completed by the rules and stored, in a transaction if others depend on them.
 
+mod ahead;
 mod convert;
 mod delete;
 mod diff;

@@ -23,11 +23,7 @@ use crate::{
     Error, Model, Result,
     bson::{Document, doc},
     codec::{Plain, Stored, from_bytes},
-    query::{
-        Fields, Filter, Sort,
-        compile::{Match, expression},
-        sort::SortKey,
-    },
+    query::{Fields, Filter, Sort},
     store::{
         read::{Batches, Query},
         target::Call,
@@ -78,13 +74,12 @@ impl<T: Stored, S> Aggregate<T, S> {
 
     /// Keeps the rows that pass `filter`: a `$match`.
     pub fn filter(self, filter: impl FnOnce(&Fields<T>) -> Filter<T>) -> Self {
-        let filter = Match::of(&filter(&fields::<T>()).condition);
-        self.then(filter.map(|filter| vec![Stage::Select(doc! { "$match": filter.render() })]))
+        self.then(Ok(vec![Stage::Filter(filter(&fields::<T>()).condition)]))
     }
 
     /// Sorts the rows. It replaces any earlier order; break ties with [`Sort::then`].
     pub fn sort(self, order: impl FnOnce(&Fields<T>) -> Sort<T>) -> Self {
-        self.then(sort(order(&fields::<T>()).keys))
+        self.then(Ok(vec![Stage::Sort(order(&fields::<T>()).keys)]))
     }
 
     /// Passes over the first `count` rows.
@@ -135,29 +130,6 @@ impl<T: Stored, S> Aggregate<T, S> {
     }
 }
 
-fn sort(keys: Vec<SortKey>) -> Result<Vec<Stage>> {
-    let (mut order, mut computed) = (Document::new(), Document::new());
-    for (at, key) in keys.into_iter().enumerate() {
-        let SortKey::Field { path, descending } = key else {
-            return Err(Error::Usage("sort by text score before `aggregate`".into()));
-        };
-        let value = expression::value(&path, &expression::root());
-        let name = expression::as_path(&value).map(str::to_owned).unwrap_or_else(|| {
-            let name = format!("_odm_sort{at}");
-            computed.insert(&name, value.clone());
-            name
-        });
-        order.entry(name).or_insert(if descending { -1 } else { 1 }.into());
-    }
-    let names: Vec<_> = computed.keys().cloned().collect();
-    let stages = [
-        (!names.is_empty()).then(|| doc! { "$set": computed }),
-        (!order.is_empty()).then(|| doc! { "$sort": order }),
-        (!names.is_empty()).then(|| doc! { "$unset": names }),
-    ];
-    Ok(stages.into_iter().flatten().map(Stage::Select).collect())
-}
-
 impl<T: Stored + Send> Aggregate<T> {
     /// The first row.
     pub async fn one(self) -> Result<Option<T>> {
@@ -191,8 +163,9 @@ impl<T: Stored + Send> Aggregate<T> {
         let batches = match batches {
             Some(batches) => batches,
             unsent => {
-                let pipeline = stage::pipeline(target, self.source.query.clone(), self.stages.clone()).await?;
-                unsent.insert(target.aggregate(pipeline, 1_000).await.map_err(typed)?)
+                let (pipeline, snapshot) =
+                    stage::pipeline(target, self.source.query.clone(), self.stages.clone()).await?;
+                unsent.insert(target.through(&snapshot).aggregate(pipeline, 1_000).await.map_err(typed)?)
             }
         };
         let Some(batch) = batches.next().await.map_err(typed)? else { return Ok(None) };

@@ -4,21 +4,24 @@ use futures_util::future::BoxFuture;
 
 use super::guard;
 use crate::{
-    Error, Result,
+    Error, Odm, Result,
     bson::{Bson, Document, bson, doc},
     codec::MAX_DEPTH,
     query::{
         Condition, Path, Step,
-        compile::{expression, is_plain_key},
+        compile::{Match, expression, is_plain_key},
+        sort::SortKey,
     },
     schema::{Shape, model::ModelShape, version::overlaps},
-    store::{options::Options, read::Query, target::Target},
+    store::{options::Options, read::Query, target::Target, transaction},
 };
 
 #[derive(Clone)]
 pub(super) enum Stage {
     /// May read any part of a row.
     Plain(Document),
+    Filter(Condition),
+    Sort(Vec<SortKey>),
     /// Drops or reorders rows, and changes none.
     Select(Document),
     /// Drops rows without reading them.
@@ -113,12 +116,29 @@ pub(super) fn outputs(values: Vec<(Path, Bson)>) -> Result<Stage> {
     Ok(Stage::Plain(doc! { "$project": fields }))
 }
 
-/// The scoped query, then `stages`.
-pub(super) async fn pipeline(target: Target<'_>, mut query: Query, mut stages: Vec<Stage>) -> Result<Vec<Document>> {
+/// Moves the leading filters and sorts into the query, which is right on every version without converting it.
+fn fold_leading(query: &mut Query, stages: &mut Vec<Stage>) {
+    while query.skip == 0 && query.limit.is_none() {
+        match stages.first().cloned() {
+            Some(Stage::Filter(filter)) => query.filter = query.filter.clone().and(filter),
+            Some(Stage::Sort(keys)) => query.sort = keys,
+            _ => break,
+        }
+        stages.remove(0);
+    }
+}
+
+/// The scoped query, then `stages`, and the snapshot to send them through.
+pub(super) async fn pipeline(
+    target: Target<'_>,
+    mut query: Query,
+    mut stages: Vec<Stage>,
+) -> Result<(Vec<Document>, Option<Odm>)> {
     // Planning may convert documents, which a refused call should not do.
     if let Some(Stage::Invalid(error)) = stages.iter().find(|stage| matches!(stage, Stage::Invalid(_))) {
         return Err(error.clone());
     }
+    fold_leading(&mut query, &mut stages);
     query.filter = target.scoped(query.filter)?;
     let mut inputs = match stages.iter_mut().find(|stage| !matches!(stage, Stage::Slice(_))) {
         Some(Stage::Inputs(inputs)) => Some(inputs),
@@ -132,7 +152,10 @@ pub(super) async fn pipeline(target: Target<'_>, mut query: Query, mut stages: V
     }
     if target.plan().layout.is_none() {
         // After the leading filters and sorts, which can then still use an index.
-        let at = stages.iter().take_while(|stage| matches!(stage, Stage::Select(_) | Stage::Slice(_))).count();
+        let at = stages
+            .iter()
+            .take_while(|stage| matches!(stage, Stage::Filter(_) | Stage::Sort(_) | Stage::Select(_) | Stage::Slice(_)))
+            .count();
         let row = match stages.get(at).cloned() {
             Some(Stage::Inputs(inputs)) => {
                 stages.remove(at);
@@ -142,7 +165,13 @@ pub(super) async fn pipeline(target: Target<'_>, mut query: Query, mut stages: V
         };
         stages.insert(at, Stage::Plain(doc! { "$replaceWith": guard::of_known_version(target, row) }));
     }
-    Ok([target.stages(&query, &plan), render(target, stages).await?].concat())
+    let joins = stages.iter().any(|stage| matches!(stage, Stage::Lookup { .. } | Stage::Facet(_)));
+    let stages = [target.stages(&query, &plan), render(target, stages).await?].concat();
+    // A lookup may have converted documents since the plan's snapshot began.
+    Ok((
+        stages,
+        if joins && plan.snapshot.is_some() { Some(transaction::snapshot(target.odm).await?) } else { plan.snapshot },
+    ))
 }
 
 fn render(target: Target<'_>, stages: Vec<Stage>) -> BoxFuture<'_, Result<Vec<Document>>> {
@@ -151,6 +180,11 @@ fn render(target: Target<'_>, stages: Vec<Stage>) -> BoxFuture<'_, Result<Vec<Do
         for stage in stages {
             rendered.push(match stage {
                 Stage::Plain(stage) | Stage::Select(stage) | Stage::Slice(stage) => stage,
+                Stage::Filter(filter) => doc! { "$match": Match::of(&filter)?.render() },
+                Stage::Sort(keys) => {
+                    rendered.extend(sort(keys)?);
+                    continue;
+                }
                 Stage::Inputs(inputs) => doc! { "$replaceWith": in_slots(inputs) },
                 Stage::Lookup { at, model, on } => {
                     let foreign = Target::plain(target.odm, target.odm.engine().model(model)?.index);
@@ -183,6 +217,29 @@ async fn lookup(foreign: Target<'_>, at: usize, on: &Path) -> Result<Document> {
         None => tests.push(bson!({ "$eq": [on, "$$key"] })),
     }
     let matching = Stage::Select(doc! { "$match": { "$expr": { "$and": tests } } });
-    lookup.insert("pipeline", pipeline(foreign, Query::new(Condition::ALWAYS), vec![matching]).await?);
+    lookup.insert("pipeline", pipeline(foreign, Query::new(Condition::ALWAYS), vec![matching]).await?.0);
     Ok(doc! { "$lookup": lookup })
+}
+
+fn sort(keys: Vec<SortKey>) -> Result<Vec<Document>> {
+    let (mut order, mut computed) = (Document::new(), Document::new());
+    for (at, key) in keys.into_iter().enumerate() {
+        let SortKey::Field { path, descending } = key else {
+            return Err(Error::Usage("sort by text score before `aggregate`".into()));
+        };
+        let value = expression::value(&path, &expression::root());
+        let name = expression::as_path(&value).map(str::to_owned).unwrap_or_else(|| {
+            let name = format!("_odm_sort{at}");
+            computed.insert(&name, value.clone());
+            name
+        });
+        order.entry(name).or_insert(if descending { -1 } else { 1 }.into());
+    }
+    let names: Vec<_> = computed.keys().cloned().collect();
+    let stages = [
+        (!names.is_empty()).then(|| doc! { "$set": computed }),
+        (!order.is_empty()).then(|| doc! { "$sort": order }),
+        (!names.is_empty()).then(|| doc! { "$unset": names }),
+    ];
+    Ok(stages.into_iter().flatten().collect())
 }
