@@ -72,7 +72,12 @@ impl Arg {
         let tokens: Vec<_> = tokens.into_iter().collect();
         let parts = tokens.split(|token| is_punct(token, ',')).filter(|part| !part.is_empty());
         let name = |part: &[TokenTree]| if let TokenTree::Ident(name) = &part[0] { Some(name.clone()) } else { None };
-        parts.map(|part| Arg { name: name(part), tokens: part.to_vec() }).collect()
+        // A macro that declares a model wraps each `$option` in a group without delimiters.
+        let opened = |part: &[TokenTree]| match part {
+            [TokenTree::Group(group)] if group.delimiter() == Delimiter::None => Self::split(group.stream()),
+            _ => vec![Arg { name: name(part), tokens: part.to_vec() }],
+        };
+        parts.flat_map(opened).collect()
     }
 
     /// The arguments of `#[name]` or `#[name(..)]`.

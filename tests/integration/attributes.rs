@@ -148,3 +148,20 @@ async fn one_index_serves_every_key_and_stored_extras_survive(db: Odm) {
         matches!(db.get::<Ware>(0).await, Err(error @ Error::Decode { .. }) if error.to_string().contains("each attribute once"))
     );
 }
+
+#[odm_core::test(schema = schema![Ware])]
+async fn a_collation_does_not_merge_keys(db: Odm) {
+    let specs = [("a", 1), ("A", 2)].map(|(key, value)| (key.to_owned(), Attribute::from(value)));
+    db.insert(Ware::builder().id(1).specs(BTreeMap::from(specs)).build()).await.unwrap();
+    db.update::<Ware>(1).collation(ignoring_case()).set(|w| w.specs().insert("a", 9)).await.unwrap();
+    assert_eq!(db.collection::<Ware>().count_documents(doc! { "specs": { "k": "A", "v": 2 } }).await.unwrap(), 1);
+}
+
+#[odm_core::test(schema = schema![Ware])]
+async fn a_repeated_key_is_reported_and_an_exact_repeat_mended(db: Odm) {
+    let ware = |id, second| doc! { "_id": id, "specs": [{ "k": "a", "v": 1 }, { "k": "a", "v": second }] };
+    db.collection::<Ware>().insert_many([ware(1, 1), ware(2, 2)]).await.unwrap();
+    assert_eq!(db.verify().await.unwrap().faults, 2);
+    assert_eq!(db.repair().await.unwrap().remaining, 1);
+    assert_eq!(stored::<Ware>(&db).await, [doc! { "_id": 1, "specs": [{ "k": "a", "v": 1 }] }, ware(2, 2)]);
+}

@@ -255,3 +255,40 @@ async fn a_time_series_refuses_a_transaction(db: Odm) {
     let refused = db.transaction(|tx| async move { tx.insert(event).await }).await;
     assert!(matches!(refused, Err(Error::Usage(why)) if why.contains("time-series")));
 }
+
+#[odm_core::test(schema = schema![Counted])]
+async fn a_stream_sees_each_event_once_while_its_buckets_grow(db: Odm) {
+    let event =
+        |number: i64| Counted { at: DateTime::from_millis(number), number, site: "0".into(), sensor: 0, value: 1 };
+    db.insert_many((0..11_995).map(event)).await.unwrap();
+    let latest_first = db.find::<Counted>().filter(|c| c.site().eq("0")).sort(|c| c.at().desc());
+    let one = latest_first.clone().filter(|c| c.at().gte(DateTime::from_millis(11_990)));
+    assert_eq!(examined(&one.explain().await.unwrap()), 1);
+
+    // The last bucket is still unread when it moves to the front.
+    let mut events = db.find::<Counted>().filter(|c| c.site().eq("0")).sort(|c| c.at().asc()).limit(12_000).stream();
+    let mut seen = vec![events.try_next().await.unwrap().unwrap().number];
+    db.insert(event(-1)).await.unwrap();
+    seen.extend(events.map_ok(|event| event.number).try_collect::<Vec<_>>().await.unwrap());
+    assert_eq!(seen, Vec::from_iter(0..11_995));
+}
+
+#[odm_core::test(schema = schema![Click])]
+async fn a_full_writer_makes_its_senders_wait(db: Odm) {
+    let mut holder = db.client().start_session().await.unwrap();
+    db.insert(click(1, 0)).await.unwrap();
+    holder.start_transaction().await.unwrap();
+    db.collection::<Click>().update_one(doc! {}, doc! { "$set": { "held": true } }).session(&mut holder).await.unwrap();
+
+    // One batch of two waits for the bucket, and the buffer takes two more.
+    let writer = db.writer::<Click>(2, Duration::from_secs(3_600)).unwrap();
+    for number in 1..=4 {
+        writer.send(click(1, number)).await.unwrap();
+    }
+    let mut fifth = Box::pin(writer.send(click(1, 5)));
+    assert!(tokio::time::timeout(Duration::from_millis(100), &mut fifth).await.is_err());
+    holder.abort_transaction().await.unwrap();
+    fifth.await.unwrap();
+    writer.flush().await.unwrap();
+    assert_eq!(sizes(&db).await.iter().sum::<usize>(), 6);
+}

@@ -103,14 +103,14 @@ async fn write(database: Database) -> Dump {
     dump
 }
 
-/// A value without what differs from run to run, or is free to change: the validators, and how often a write touches.
+/// A value without what differs from run to run, or is free to change: the releases' digests, and how often a write touches.
 fn steady(value: &Bson) -> Bson {
     match value {
         Bson::DateTime(at) if at.timestamp_millis() > 1 << 40 => "a time".into(),
         Bson::ObjectId(_) => "an id".into(),
         Bson::Array(items) => items.iter().map(steady).collect(),
         Bson::Document(fields) => {
-            let kept = fields.iter().filter(|(key, _)| !["validators", "touch"].contains(&key.as_str()));
+            let kept = fields.iter().filter(|(key, _)| !["releases", "touch"].contains(&key.as_str()));
             let sorted: BTreeMap<_, _> = kept.map(|(key, value)| (key.clone(), steady(value))).collect();
             sorted.into_iter().collect::<Document>().into()
         }

@@ -157,3 +157,11 @@ fn kinds_that_would_get_in_each_others_way_are_refused() {
     assert!(schema![Org, Team].check().unwrap_err().to_string().contains("would also bind `Org`"));
     assert!(schema![User, LaterUser].check().unwrap_err().to_string().contains("has the same `#[key]`"));
 }
+
+#[odm_core::test(schema = schema())]
+async fn a_collation_does_not_widen_a_family(db: Odm) {
+    let user = |org: &str| User { id: User::key(&Org::key(org), "ada"), name: org.into(), deleted_at: None };
+    db.insert_many(["acme", "ACME"].map(user)).await.unwrap();
+    let found = db.find::<User>().filter(|u| u.id().is_under(&Org::key("acme"))).collation(ignoring_case());
+    assert_eq!(found.await.unwrap(), [user("acme")]);
+}

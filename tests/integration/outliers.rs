@@ -125,3 +125,23 @@ async fn existing_lists_are_spilled_and_damage_is_mended(database: mongodb::Data
     assert_eq!((stored_fans(&db, 1).await, fans(&db, 1).count().await.unwrap()), (BTreeSet::from_iter(0..10), 10));
     assert_eq!(side(&db).count_documents(doc! {}).await.unwrap(), 7);
 }
+
+#[derive(Debug, Model)]
+#[odm(collection = "stars")]
+struct Fading {
+    id: i32,
+    #[outlier(max = 3)]
+    fans: Vec<i64>,
+    has_overflow: bool,
+    #[odm(deleted_at)]
+    deleted_at: Option<DateTime>,
+}
+
+#[odm_core::test]
+async fn the_long_list_of_a_soft_deleted_owner_is_spilled_too(database: mongodb::Database) {
+    let db = Odm::new(database, schema![Fading]).await.unwrap();
+    let star = doc! { "_id": 1, "fans": Vec::from_iter(0..5i64), "deleted_at": DateTime::now() };
+    db.collection::<Fading>().insert_one(star).await.unwrap();
+    db.sync().await.unwrap();
+    assert_eq!(stored_fans(&db, 1).await, (0..5).collect());
+}

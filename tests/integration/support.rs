@@ -7,7 +7,7 @@ use mongodb::{
     Client, Database,
     bson::{Document, doc},
     event::{EventHandler, command::CommandEvent},
-    options::ClientOptions,
+    options::{ClientOptions, Collation, CollationStrength},
 };
 use odm_core::prelude::*;
 use shop_models::*;
@@ -66,4 +66,8 @@ pub fn examined(explained: &Document) -> u64 {
         explained.get_array("stages").ok().and_then(|stages| stages[0].as_document()?.get_document("$cursor").ok());
     let statistics = first_stage.unwrap_or(explained).get_document("executionStats").unwrap();
     odm_core::codec::from_bson(statistics.get("totalDocsExamined").unwrap()).unwrap()
+}
+
+pub fn ignoring_case() -> Collation {
+    Collation::builder().locale("en").strength(CollationStrength::Secondary).build()
 }

@@ -39,7 +39,8 @@ macro_rules! layouts {
             }
 
             layouts!(@tests agrees_with_a_map survives_racing_writers refuses_the_second_of_two_crossing_moves
-                keeps_up_with_a_large_subtree is_mended_after_other_programs);
+                keeps_up_with_a_large_subtree is_whole_while_a_move_is_unfinished deletes_children_first
+                is_mended_after_other_programs);
         }
     )*};
     (@tests $($test:ident)*) => {$(
@@ -298,6 +299,26 @@ async fn keeps_up_with_a_large_subtree<M: Sample>(db: Odm) {
     assert_eq!(stored_parents::<M>(&db).await.len(), 2);
 }
 
+async fn is_whole_while_a_move_is_unfinished<M: Sample>(db: Odm) {
+    let parents = [("a", None), ("b", None), ("c", Some("a")), ("d", Some("c")), ("e", Some("d"))];
+    import::<M>(&db, &parents.map(|(id, parent)| (id.to_owned(), parent.map(str::to_owned))).into()).await;
+    let (nodes, tree) = (db.collection::<M>(), db.tree::<M>());
+    let stale = nodes.find_one(doc! { "_id": "e" }).await.unwrap().unwrap();
+    tree.move_under("c", "b").await.unwrap();
+
+    // What a process leaves that dies before its task has reached the deepest node.
+    nodes.replace_one(doc! { "_id": "e" }, stale).await.unwrap();
+    let task = doc! { "rule": "the tree `nodes`", "links": [], "deleted": false };
+    db.database().collection("_odm_tasks").insert_one(task).await.unwrap();
+    assert_eq!(names(tree.descendants("b", None).await), ["c", "d", "e"]);
+    assert_eq!((names(tree.children("d").await), names(tree.descendants("a", None).await)), (vec!["e".into()], vec![]));
+}
+
+async fn deletes_children_first<M: Sample>(db: Odm) {
+    import::<M>(&db, &bushy(700)).await;
+    assert_eq!((db.delete_many::<M>().all().await.unwrap(), stored::<M>(&db).await), (700, vec![]));
+}
+
 async fn is_mended_after_other_programs<M: Sample>(db: Odm) {
     let (parents, nodes) = (bushy(90), db.collection::<M>());
     import::<M>(&db, &parents).await;
@@ -386,4 +407,35 @@ struct Hideable {
 #[test]
 fn a_tree_refuses_soft_deletion() {
     assert!(schema![Hideable].check().unwrap_err().to_string().contains("remove `deleted_at`"));
+}
+
+#[derive(Debug, Clone, PartialEq, Embedded)]
+struct Comment {
+    #[odm(length(max = 5))]
+    text: String,
+    #[embed]
+    replies: Vec<Comment>,
+}
+
+#[derive(Debug, Model)]
+#[odm(collection = "threads")]
+struct Thread {
+    id: i32,
+    #[embed]
+    comments: Vec<Comment>,
+}
+
+#[odm_core::test(schema = schema![Thread])]
+async fn a_recursive_embed_holds_a_thread_that_writers_share(db: Odm) {
+    let comment = |text: &str, replies| Comment { text: text.into(), replies };
+    db.insert(Thread { id: 1, comments: vec![comment("a", vec![comment("b", vec![])])] }).await.unwrap();
+    let reply = |text: String| {
+        db.update::<Thread>(1)
+            .set(|t| t.comments().at(0).replies().at(0).replies().push(comment(&text, vec![])))
+            .into_future()
+    };
+    try_join_all((0..8).map(|n| reply(n.to_string()))).await.unwrap();
+    assert!(matches!(reply("too long".into()).await, Err(Error::Invalid { .. })));
+    let all_there = doc! { "comments.0.replies.0.replies": { "$size": 8 } };
+    assert_eq!(db.collection::<Thread>().count_documents(all_there).await.unwrap(), 1);
 }

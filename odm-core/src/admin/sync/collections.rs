@@ -64,7 +64,8 @@ impl SyncAction {
         let name = format!("{}{}", self.odm.site().prefix, tasks::COLLECTION);
         let needs = |plan: &crate::store::ModelPlan| plan.watches.iter().any(|watch| watch.update == Need::Transaction);
         if !listed.contains_key(&name) && self.odm.engine().plans.iter().any(needs) {
-            plan.push(&name, "create the collection", Work::Command(doc! { "create": &name }), Vec::new());
+            let command = doc! { "createIndexes": &name, "indexes": [{ "key": { "rule": 1 }, "name": "rule_1" }] };
+            plan.push(&name, "create the collection", Work::Command(command), Vec::new());
         }
     }
 

@@ -230,7 +230,7 @@ awaitable!([] SyncAction => SyncPlan);
 fn lacking_privilege(error: Error, action: &str) -> Error {
     match error.server_code() {
         Some(UNAUTHORIZED) => Error::Usage(format!(
-            "the user's role may not {action}; `collMod` needs `dbAdmin`, and `sync().indexes_only()` needs `readWrite`"
+            "the user's role may not {action}; `collMod` needs `dbAdmin`, and a sync of indexes only needs `readWrite`"
         )),
         _ => error,
     }
