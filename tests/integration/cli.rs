@@ -92,9 +92,9 @@ async fn export_check_and_map_need_no_database() {
     let directory = tempfile::tempdir().unwrap();
     let (files, path) = (directory.path(), directory.path().to_str().unwrap());
     let check = async || mounted(schema(), &["check", "--dir", path]).await;
-    text(check().await, Exit::Found, &["orders.json is missing", "5 files out of date"]);
+    text(check().await, Exit::Found, &["orders.json is missing", "13 files out of date"]);
     let written = value(mounted(schema(), &["export", "--dir", path, "--json"]).await, Exit::Clean);
-    assert_eq!(written["written"].as_array().unwrap().len(), 5);
+    assert_eq!(written["written"].as_array().unwrap().len(), 13);
     text(check().await, Exit::Clean, &["match the models"]);
     schema().check_validators(files).unwrap();
 
@@ -269,7 +269,7 @@ async fn doctor_and_infer_work_with_and_without_models(db: Odm) {
         standalone(&line.split(' ').chain(["--uri", &uri, "--database", db.database().name()]).collect::<Vec<_>>())
             .await
     };
-    text(shop(&db, "doctor").await, Exit::Clean, &["of 4 collections, and found 0 faults"]);
+    text(shop(&db, "doctor").await, Exit::Clean, &["of 12 collections, and found 0 faults"]);
     db.database()
         .collection("notes")
         .insert_many([doc! { "n\u{1b}[2J": 1 }, doc! { "n\u{1b}[2J": true }])

@@ -31,7 +31,7 @@ async fn a_standalone_serves_what_needs_no_transaction_and_names_the_rest() {
     let server = Server::standalone().await.unwrap();
     let database = Client::with_uri_str(server.uri()).await.unwrap().database("shop");
     let refusal = Odm::new(database.clone(), shop_models::schema()).await.unwrap_err().to_string();
-    assert!(refusal.contains("`orders.customer` needs transactions") && refusal.contains("--replSet"), "{refusal}");
+    assert!(refusal.contains("the tree `categories` needs transactions") && refusal.contains("--replSet"), "{refusal}");
 
     let db = Odm::new(database, schema![Crate, PageView]).await.unwrap();
     db.collection::<Crate>().insert_many([1, 2].map(|id| doc! { "_id": id, "count": 1 })).await.unwrap();

@@ -120,7 +120,11 @@ fn steady(value: &Bson) -> Bson {
 
 /// Canonical Extended JSON, a document to a line.
 fn print(dump: &Dump) -> String {
-    let line = |document: &Document| format!("    {}", Bson::from(document).into_canonical_extjson());
+    // Through bson 2, since the driver's bson 3 has no Extended JSON.
+    let line = |document: &Document| {
+        let document = bson2::Document::from_reader(&odm_core::codec::to_bytes(document).unwrap()[..]).unwrap();
+        format!("    {}", bson2::Bson::from(document).into_canonical_extjson())
+    };
     let collection = |(name, all): (&String, &Vec<Document>)| {
         format!("  {name:?}: [\n{}\n  ]", Vec::from_iter(all.iter().map(line)).join(",\n"))
     };
