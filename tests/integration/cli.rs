@@ -198,7 +198,7 @@ async fn status_counts_versions_and_migrate_needs_consent(db: Odm) {
     text(
         shop(&db, "status").await,
         Exit::Clean,
-        &["customers   3        v1: 2, v3: 1\n", "2 documents of older versions"],
+        &["customers         3        v1: 2, v3: 1\n", "2 documents of older versions"],
     );
     let status = value(shop(&db, "status --strict --json").await, Exit::Found);
     assert_eq!((&status["older"], &status["collections"][0]["versions"]), (&json!(2), &json!({ "1": 2, "3": 1 })));

@@ -45,6 +45,9 @@ pub(crate) type Lane = (usize, Option<Key>, Option<Key>);
 /// What one of the merged callers gets: its stored document, if there is one to give.
 pub(crate) type Reply = Result<Option<Vec<u8>>>;
 
+/// A database's name, unless it is the same one, and a prefix.
+type Place = (Option<String>, String);
+
 /// Where the collections are.
 pub(crate) struct Site {
     pub database: Database,
@@ -53,7 +56,7 @@ pub(crate) struct Site {
     /// When the catalogue was last asked which versions are retired.
     pub retirements_read: Mutex<Instant>,
     /// The sites made from this one, so that a handle made for each request still shares commands and what they learn.
-    derived: Mutex<HashMap<(Option<String>, String), Arc<Site>>>,
+    derived: Mutex<HashMap<Place, Arc<Site>>>,
     pub gets: Arc<Merger<Lane, Bson, Reply>>,
     pub inserts: Arc<Merger<Lane, Vec<u8>, Reply>>,
     pub changes: Arc<Merger<Lane, super::write::Job, Result<super::write::Outcome>>>,

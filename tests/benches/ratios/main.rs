@@ -1,6 +1,6 @@
 //! How many times faster the ODM is than the driver's `Collection<T>` with serde.
 //!
-//! `cargo bench --bench ratios -- [ID...]` prints a line for each row named, or for all of them.
+//! `cargo bench --bench ratios -- [ID...]` prints a line for each row named, or for all that have a target.
 //! Every row but those of the codec uses a scratch database on the local server.
 
 mod buckets;
@@ -17,6 +17,7 @@ mod relations;
 mod row;
 mod server;
 mod shapes;
+mod sweep;
 mod versions;
 mod writes;
 
@@ -48,5 +49,9 @@ async fn run() -> Result<()> {
 fn chosen_rows() -> Result<Vec<Row>> {
     // Cargo adds `--bench`.
     let ids: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if ids.is_empty() { Ok(Row::ALL.to_vec()) } else { ids.iter().map(|id| Row::named(id)).collect() }
+    if ids.is_empty() {
+        Ok(Row::ALL.iter().copied().filter(Row::has_target).collect())
+    } else {
+        ids.iter().map(|id| Row::named(id)).collect()
+    }
 }

@@ -66,7 +66,7 @@ async fn timed<T>(clock: &dyn Fn() -> Duration, work: impl Future<Output = T>, s
     output
 }
 
-fn median(values: &mut [f64]) -> f64 {
+pub fn median(values: &mut [f64]) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
