@@ -19,7 +19,9 @@ const Large = model("large", { ...fields("text", 1, 125, String), ...fields("num
 const Nested = model("nested", { ...fields("texts", 1, 5, texts), list: [texts], ...fields("numbers", 1, 7, numbers) });
 
 const create = (Model) => async (document) => void (await Model.create(document));
-const update = (Model, path) => async ([_id, text]) => void (await Model.updateOne({ _id }, { $set: { [path]: text } }));
+const update = (Model, path) => async ([_id, text]) => {
+  await Model.updateOne({ _id }, { $set: { [path]: text } });
+};
 const calls = {
   CreateSmall: create(Small),
   CreateMerged: create(Small),

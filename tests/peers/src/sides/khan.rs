@@ -18,7 +18,9 @@ crate::models::models! {
 #[rustfmt::skip]
 pub async fn run(db: &'static Database, turn: &Turn) -> Result<Outcome> {
     match turn.call {
-        Call::CreateSmall | Call::CreateMerged => turn.time(move |new: Small| async move { new.insert(db).await }).await,
+        Call::CreateSmall | Call::CreateMerged => turn.time(move |new: Small| async move {
+            new.insert(db).await
+        }).await,
         Call::CreateLarge => turn.time(move |new: Large| async move { new.insert(db).await }).await,
         Call::CreateNested => turn.time(move |new: Nested| async move { new.insert(db).await }).await,
         Call::UpdateSmall => turn.time(move |(id, text): Change| async move {
@@ -35,8 +37,12 @@ pub async fn run(db: &'static Database, turn: &Turn) -> Result<Outcome> {
         Call::FindByOwner => turn.time(move |owner: ObjectId| async move {
             Linked::find(db, linked::filter! { owner: &owner }).await
         }).await,
-        Call::FindByPart => turn.time(move |key: String| Nested::find(db, UntypedFilter::new(doc! { "texts1.key": key }))).await,
-        Call::FindByElement => turn.time(move |key: String| Nested::find(db, UntypedFilter::new(doc! { "list.key": key }))).await,
+        Call::FindByPart => turn.time(move |key: String| {
+            Nested::find(db, UntypedFilter::new(doc! { "texts1.key": key }))
+        }).await,
+        Call::FindByElement => turn.time(move |key: String| {
+            Nested::find(db, UntypedFilter::new(doc! { "list.key": key }))
+        }).await,
         Call::ReadAll => turn.time(move |(): ()| Small::find(db, UntypedFilter::new(doc! {}))).await,
     }
 }
