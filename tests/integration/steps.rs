@@ -232,3 +232,12 @@ fn a_step_that_cannot_be_kept_is_refused_when_the_schema_is_linked() {
     assert!(schema![NeedsMemo].check().unwrap_err().to_string().contains("`NeedsMemo.memo`: is removed in version 2"));
     assert!(schema![RenamedFans].check().unwrap_err().to_string().contains("would not reach the overflow"));
 }
+
+#[odm_core::test(schema = schema![Cafe])]
+async fn a_query_for_each_of_many_parents_fits_the_servers_pipelines(db: Odm) {
+    cafes(&db).await;
+    let best = db.find::<Cafe>().sort(|c| c.stars().desc()).skip(1).limit(1);
+    let found = best.for_each(0..600, |c, parent| c.stars().gte(parent % 6)).await.unwrap();
+    let ids = Vec::from_iter(found.iter().map(|cafes| cafes.first().map(|cafe| cafe.id)));
+    assert_eq!(ids, Vec::from_iter((0..600).map(|parent| (parent % 6 < 5).then_some(2))));
+}

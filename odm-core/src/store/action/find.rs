@@ -19,8 +19,9 @@ use crate::{
     },
 };
 
-/// The server allows a pipeline 1,000 stages.
-const PARENTS_PER_QUERY: usize = 500;
+/// The server allows a pipeline 1,000 stages, those of its unions included, and one query can take a dozen.
+const PARENTS_PER_QUERY: usize = 64;
+const QUERIES_IN_FLIGHT: usize = 4;
 
 /// A query on `M` that gives `V`s. Awaiting it gives them all.
 #[must_use = "a query does nothing until it is awaited"]
@@ -179,7 +180,7 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
 
     /// Runs the query once for each of `parents`, with `filter` added, and its sort and limit applying to each.
     ///
-    /// Outside a transaction, 500 parents share one round trip.
+    /// Outside a transaction, 64 parents share one round trip.
     pub async fn for_each<P>(
         self,
         parents: impl IntoIterator<Item = P>,
@@ -203,33 +204,34 @@ awaitable!([M: Model, V: Send + 'static] Find<M, V> => Vec<V>);
 
 impl<V: Send> Output<V> {
     async fn collect_each(&self, target: Target<'_>, queries: &[Query]) -> Result<Vec<Vec<V>>> {
-        let mut groups: Vec<Vec<V>> = queries.iter().map(|_| Vec::new()).collect();
-        let place = format!("{BOOKKEEPING}.parent");
         // `$unionWith` is not allowed in a transaction.
-        let size = if target.in_transaction() { 1 } else { PARENTS_PER_QUERY };
-        for (queries, groups) in queries.chunks(size).zip(groups.chunks_mut(size)) {
-            let (mut pipeline, mut snapshot) = (Vec::new(), None);
-            for (at, query) in queries.iter().enumerate() {
-                let plan = target.plan_query(query).await?;
-                let mut stages = target.pipeline(query, &plan);
-                // The last one also holds what the earlier plans converted.
-                snapshot = plan.snapshot.or(snapshot);
-                stages.push(doc! { "$set": { &place: at as i32 } });
-                pipeline.extend(if at == 0 {
-                    stages
-                } else {
-                    vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }]
-                });
-            }
-            let mut batches = target.through(&snapshot).aggregate(pipeline, target.batch_size()).await?;
-            while let Some(batch) = batches.next().await? {
-                for document in batch.documents()? {
-                    let document = document?;
-                    let at =
-                        splice::lookup(Raw::document(document), &place)?.map_or(Ok(0), Raw::read::<Plain, usize>)?;
-                    let value = self.read(target, document).await?;
-                    groups[at].push(value);
-                }
+        let (size, in_flight) = if target.in_transaction() { (1, 1) } else { (PARENTS_PER_QUERY, QUERIES_IN_FLIGHT) };
+        let unions: Vec<_> = queries.chunks(size).map(|queries| self.collect_union(target, queries)).collect();
+        stream::iter(unions).buffered(in_flight).try_concat().await
+    }
+
+    async fn collect_union(&self, target: Target<'_>, queries: &[Query]) -> Result<Vec<Vec<V>>> {
+        let (place, mut pipeline, mut snapshot) = (format!("{BOOKKEEPING}.parent"), Vec::new(), None);
+        for (at, query) in queries.iter().enumerate() {
+            let plan = target.plan_query(query).await?;
+            let mut stages = target.pipeline(query, &plan);
+            // The last one also holds what the earlier plans converted.
+            snapshot = plan.snapshot.or(snapshot);
+            stages.push(doc! { "$set": { &place: at as i32 } });
+            pipeline.extend(if at == 0 {
+                stages
+            } else {
+                vec![doc! { "$unionWith": { "coll": target.collection().name(), "pipeline": stages } }]
+            });
+        }
+        let mut groups: Vec<Vec<V>> = queries.iter().map(|_| Vec::new()).collect();
+        let mut batches = target.through(&snapshot).aggregate(pipeline, target.batch_size()).await?;
+        while let Some(batch) = batches.next().await? {
+            for document in batch.documents()? {
+                let document = document?;
+                let at = splice::lookup(Raw::document(document), &place)?.map_or(Ok(0), Raw::read::<Plain, usize>)?;
+                let value = self.read(target, document).await?;
+                groups[at].push(value);
             }
         }
         Ok(groups)

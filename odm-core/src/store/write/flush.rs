@@ -188,15 +188,9 @@ impl Work {
         let target = self.target(model);
         let mut missed = (deletes.len() + updates.len()) as u64;
         if !deletes.is_empty() {
-            let ids = |part: &Match| if let Match::Op { operand, .. } = part { Some(operand.clone()) } else { None };
-            let filter = deletes
-                .iter()
-                .map(ids)
-                .collect::<Option<_>>()
-                .map_or_else(|| Match::any(deletes), |ids| Match::one_of("_id", ids));
-            missed -= target.delete(filter.and(route).render(), true).await?.min(missed);
+            missed -= target.delete(any_of(deletes).and(route).render(), true).await?.min(missed);
         }
-        let (mut statements, is_alone) = (Vec::new(), updates.len() == 1);
+        let (mut runs, is_alone) = (Vec::<(Vec<Match>, Document)>::new(), updates.len() == 1);
         for (filter, statement) in updates {
             missed -= match statement {
                 Statement::Replace(document) => target.replace(filter.render(), document).await?.matched_count,
@@ -204,12 +198,20 @@ impl Work {
                     target.update(filter.render(), update, Vec::new(), false).await?.matched_count
                 }
                 Statement::Update(update) => {
-                    statements.push(doc! { "q": filter.render(), "u": update });
+                    // A source's copies all change alike, and the server makes one statement of many far faster.
+                    let is_alike = |(filters, last): &&mut (Vec<Match>, Document)| {
+                        is_by_id(&filter) && is_by_id(&filters[0]) && to_bytes(last).ok() == to_bytes(&update).ok()
+                    };
+                    match runs.last_mut().filter(is_alike) {
+                        Some((filters, _)) => filters.push(filter),
+                        None => runs.push((vec![filter], update)),
+                    }
                     0
                 }
             };
         }
-        if missed > target.update_each(statements).await?.0 {
+        let statement = |(filters, update): (Vec<_>, _)| doc! { "multi": filters.len() > 1, "q": any_of(filters).render(), "u": update };
+        if missed > target.update_each(runs.into_iter().map(statement).collect()).await?.0 {
             return Err(Error::raced());
         }
         match inserts.is_empty() {
@@ -222,6 +224,16 @@ impl Work {
                 .map_or(Ok(()), |(at, error)| Err(error.after(at as u64))),
         }
     }
+}
+
+/// Whether one of [`Work::unchanged`]'s filters asks for nothing but the id.
+fn is_by_id(filter: &Match) -> bool {
+    matches!(filter, Match::Op { .. })
+}
+
+fn any_of(filters: Vec<Match>) -> Match {
+    let id = |filter: &Match| if let Match::Op { operand, .. } = filter { Some(operand.clone()) } else { None };
+    filters.iter().map(id).collect::<Option<_>>().map_or_else(|| Match::any(filters), |ids| Match::one_of("_id", ids))
 }
 
 /// `stored`, with what `source` has at `paths`.
