@@ -116,7 +116,15 @@ pub fn page_token(input: &[u8]) -> bool {
     assert!(matches!(text, Ok(_) | Err(Error::PageToken)), "{text:?}");
     let Ok(filter) = PAGES.filter(&PAGES.forge(&framed(input))) else { return false };
     let filter = Bson::from(filter);
-    assert!(!has_operator(&filter, "$x", false), "{filter}");
+    // Whatever the token spells, but for what these pages' filters say by themselves.
+    const OWN: [&str; 19] = [
+        "$or", "$and", "$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in", "$nin", "$not", "$exists", "$expr",
+        "$ifNull", "$literal", "$type", "$t", "$n", "$_id",
+    ];
+    let words = input.split(|byte| *byte < b' ').filter_map(|word| std::str::from_utf8(word).ok());
+    for word in words.filter(|word| word.starts_with('$') && !OWN.contains(word)) {
+        assert!(!has_operator(&filter, word, false), "{word} in {filter}");
+    }
     true
 }
 
@@ -154,6 +162,18 @@ pub fn key(input: &[u8]) -> bool {
     true
 }
 
+/// `value`, with each `$literal` of `text` blanked. Anywhere else the text stays.
+fn with_literal(value: Bson, text: &str) -> Bson {
+    match value {
+        Bson::Document(fields) if fields.get_str("$literal").is_ok_and(|own| own == text) => Bson::Null,
+        Bson::Document(fields) => {
+            Bson::Document(fields.into_iter().map(|(key, value)| (key, with_literal(value, text))).collect())
+        }
+        Bson::Array(items) => items.into_iter().map(|item| with_literal(item, text)).collect(),
+        other => other,
+    }
+}
+
 /// Text from a caller names one map entry or some allowed sort keys, and nothing else.
 pub fn path(input: &[u8]) -> bool {
     let (text, row) = (String::from_utf8_lossy(input), Row::fields());
@@ -167,5 +187,9 @@ pub fn path(input: &[u8]) -> bool {
     let is_by_path = filter.contains_key(format!("w.{text}"));
     assert!(!is_by_path || !text.is_empty() && !text.contains('.') && !text.starts_with('$'), "{filter}");
     assert!(is_by_path || filter.keys().all(|key| key.starts_with('$')), "{filter}");
+    if !is_by_path {
+        let other = Bson::from(row.w().get("$other.key").eq(1).to_document().unwrap());
+        assert_eq!(with_literal(filter.into(), &text), with_literal(other, "$other.key"));
+    }
     true
 }
