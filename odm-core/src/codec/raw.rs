@@ -62,11 +62,17 @@ impl<'a> Raw<'a> {
         self.read::<Plain, Bson>()
     }
 
+    /// A document's `_id`, or null.
+    pub(crate) fn id(self) -> Result<Bson, CodecError> {
+        self.get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)
+    }
+
     pub(crate) fn text(self) -> Option<&'a str> {
         Reader::new(self.bytes, 0).text(self.tag).ok()
     }
 
     /// The fields of a document or the elements of an array.
+    #[inline]
     pub(crate) fn elements(self) -> Result<Elements<'a>, CodecError> {
         match self.tag {
             Tag::DOCUMENT | Tag::ARRAY => Ok(Reader::new(self.bytes, 0).body()?.elements()),

@@ -193,6 +193,7 @@ impl<'a> Reader<'a> {
         Ok(Raw { tag, bytes: self.take(len)? })
     }
 
+    #[inline(always)]
     pub(super) fn element(&mut self) -> Result<Option<Element<'a>>, CodecError> {
         let start = self.rest;
         let Some((tag, key)) = self.header()? else {

@@ -37,7 +37,7 @@ pub(crate) fn put(document: Raw<'_>, path: &str, value: Option<Raw<'_>>, out: &m
         (Some(_), Some(old), Some(_)) if old.tag != Tag::NULL => {
             Err(CodecError::wrong_type("a document", old.tag).at(key))
         }
-        (Some(inner), _, Some(_)) => out.entry(key, |out| put(EMPTY, inner, value, out)),
+        (Some(inner), _, Some(value)) => out.entry(key, |out| only(inner, value, out)),
     };
     let seen = std::cell::Cell::new(false);
     rewrite(
@@ -52,6 +52,16 @@ pub(crate) fn put(document: Raw<'_>, path: &str, value: Option<Raw<'_>>, out: &m
         },
         |out| if seen.get() { Ok(()) } else { write(None, out) },
     )
+}
+
+/// Writes the document that has nothing but `value` at a dotted path.
+pub(crate) fn only(path: &str, value: Raw<'_>, out: &mut Writer) -> Result<Tag, CodecError> {
+    let start = out.open()?;
+    match path.bytes().position(|byte| byte == b'.') {
+        Some(at) => out.entry(&path[..at], |out| only(&path[at + 1..], value, out))?,
+        None => out.entry(path, |out| out.raw(value))?,
+    }
+    out.close(start, Tag::DOCUMENT)
 }
 
 /// [`put`], into a new buffer.

@@ -40,6 +40,11 @@ impl Writer {
         &self.bytes
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.depth = 0;
+    }
+
     pub(crate) fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

@@ -1,14 +1,17 @@
 //! Schema versions: reading a document of any known version as the current one.
 
+mod draft;
 mod history;
+mod overlay;
 mod step;
 
 use std::{borrow::Cow, ops::RangeInclusive};
 
+use draft::{Draft, head};
 pub(crate) use history::{Origin, overlaps};
 pub use step::{Change, Converter, VersionStep};
 
-use super::{Model, Shape, link::fields_of, model::ModelShape};
+use super::{Model, Shape, declaration::Failure, link::fields_of, model::ModelShape};
 use crate::{
     Error, Result,
     bson::Bson,
@@ -78,43 +81,54 @@ impl ModelShape {
     }
 
     /// Runs the steps between two versions. The version field is left as it was.
+    #[inline]
     fn run_steps<'a>(&self, document: &'a [u8], from: u32, to: u32) -> Result<Cow<'a, [u8]>> {
-        let mut converted = Cow::Borrowed(document);
-        for (step, backwards) in self.versions.route(from, to) {
-            converted = Cow::Owned(step.run(&converted, backwards).map_err(|failure| {
-                let (from, to) = if backwards { (step.to, step.to - 1) } else { (step.to - 1, step.to) };
-                Error::Upgrade {
-                    collection: (self.collection)(),
-                    id: id_of(document),
-                    from,
-                    to,
-                    reason: failure.to_string(),
-                }
-            })?);
-        }
-        if to == self.versions.current {
-            self.restore_parents(&mut converted, from)?;
-        }
-        Ok(converted)
+        if from == to { Ok(Cow::Borrowed(document)) } else { self.converted(document, from, to).map(Cow::Owned) }
+    }
+
+    fn converted(&self, document: &[u8], from: u32, to: u32) -> Result<Vec<u8>> {
+        let mut between = (from, to);
+        let converted = Draft::edit(document, |draft| {
+            for (step, backwards) in self.versions.route(from, to) {
+                between = if backwards { (step.to, step.to - 1) } else { (step.to - 1, step.to) };
+                step.run(draft, backwards)?;
+            }
+            if to == self.versions.current {
+                self.restore_parents(draft, from)?;
+            }
+            Ok::<_, Failure>(())
+        });
+        converted.map_err(|failure| {
+            let (from, to) = between;
+            Error::Upgrade {
+                collection: (self.collection)(),
+                id: id_of(document),
+                from,
+                to,
+                reason: failure.to_string(),
+            }
+        })
     }
 
     /// A rename of a missing value makes no sub-document, and one of the last value leaves none. The model may need it.
-    fn restore_parents(&self, document: &mut Cow<'_, [u8]>, version: u32) -> Result<()> {
-        let renamed = self.versions.route(version, self.versions.current).filter_map(|(step, _)| match step.change {
-            Change::Rename { from, to } if step.each.is_none() => Some([from, to]),
-            _ => None,
-        });
-        for parent in renamed.flatten().flat_map(step::parents) {
-            let required = |shape: Shape, key: &str| {
-                fields_of(shape)
-                    .iter()
-                    .find(|field| field.key == key && !field.may_be_missing())
-                    .map(|field| (field.shape)())
-            };
-            if splice::lookup(Raw::document(document), parent)?.is_none()
-                && matches!(parent.split('.').try_fold((self.shape)(), required), Some(Shape::Struct(_)))
-            {
-                *document = splice::with(document, parent, Some(splice::EMPTY))?.into();
+    fn restore_parents(&self, draft: &mut Draft, version: u32) -> Result<(), CodecError> {
+        let required = |shape: Shape, key: &str| {
+            fields_of(shape)
+                .iter()
+                .find(|field| field.key == key && !field.may_be_missing())
+                .map(|field| (field.shape)())
+        };
+        for (step, _) in self.versions.route(version, self.versions.current) {
+            let (None, Change::Rename { from, to }) = (step.each, &step.change) else { continue };
+            for parent in step::parents(from).chain(step::parents(to)) {
+                if draft.lookup(parent)?.is_none()
+                    && matches!(parent.split('.').try_fold((self.shape)(), required), Some(Shape::Struct(_)))
+                {
+                    draft.replace(
+                        |key| key == head(parent).as_bytes(),
+                        |taken, out| splice::put(taken, parent, Some(splice::EMPTY), out),
+                    )?;
+                }
             }
         }
         Ok(())

@@ -1,0 +1,118 @@
+//! A document as a list of its top-level fields, so that a step costs only as much as the fields that it changes.
+
+use std::{cell::Cell, ops::Range};
+
+use crate::codec::{CodecError, Raw, Tag, Writer, splice};
+
+/// A draft that has grown larger is freed, so one huge document does not stay allocated on every thread.
+const KEPT: usize = 1 << 20;
+
+thread_local! {
+    static SPARE: Cell<Option<Box<Draft>>> = const { Cell::new(None) };
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    /// Every field that the draft has or has had.
+    bytes: Vec<u8>,
+    fields: Vec<Field>,
+    /// The fields that a step has taken out, as a document.
+    taken: Writer,
+    /// What the step has made of them.
+    made: Writer,
+}
+
+/// Positions in [`Draft::bytes`].
+#[derive(Clone, Copy)]
+struct Field {
+    start: usize,
+    value: usize,
+    end: usize,
+}
+
+impl Field {
+    fn key(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start + 1..self.value - 1]
+    }
+}
+
+impl Draft {
+    /// `document`, as `change` leaves it.
+    pub fn edit<E: From<CodecError>>(
+        document: &[u8],
+        change: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<Vec<u8>, E> {
+        let mut draft = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        draft.bytes.clear();
+        draft.fields.clear();
+        append(&mut draft.bytes, &mut draft.fields, Raw::document(document))?;
+        change(&mut draft)?;
+
+        let mut out = Writer::with_capacity(draft.bytes.len() + 5);
+        let (start, mut run): (_, Range<usize>) = (out.open()?, 0..0);
+        for field in &draft.fields {
+            if field.start != run.end {
+                out.put(&draft.bytes[std::mem::replace(&mut run, field.start..field.start)]);
+            }
+            run.end = field.end;
+        }
+        out.put(&draft.bytes[run]);
+        out.close(start, Tag::DOCUMENT)?;
+        if draft.bytes.capacity() <= KEPT {
+            let _ = SPARE.try_with(|spare| spare.set(Some(draft)));
+        }
+        Ok(out.into_bytes())
+    }
+
+    fn position(&self, key: &str) -> Option<usize> {
+        self.fields
+            .iter()
+            .position(|field| field.value - field.start == key.len() + 2 && field.key(&self.bytes) == key.as_bytes())
+    }
+
+    /// The value at a dotted path.
+    pub fn lookup(&self, path: &str) -> Result<Option<Raw<'_>>, CodecError> {
+        let Some(field) = self.position(head(path)).map(|at| self.fields[at]) else { return Ok(None) };
+        let value = Raw { tag: Tag(self.bytes[field.start]), bytes: &self.bytes[field.value..field.end] };
+        path.get(head(path).len() + 1..).map_or(Ok(Some(value)), |inner| splice::lookup(value, inner))
+    }
+
+    /// Takes out the fields whose keys pass `test`, and adds those of the document that `step` writes for them.
+    pub fn replace<E: From<CodecError>>(
+        &mut self,
+        test: impl Fn(&[u8]) -> bool,
+        step: impl FnOnce(Raw<'_>, &mut Writer) -> Result<Tag, E>,
+    ) -> Result<(), E> {
+        let Self { bytes, fields, taken, made } = self;
+        taken.clear();
+        made.clear();
+        let start = taken.open()?;
+        fields.retain(|field| {
+            let is_taken = test(field.key(bytes));
+            if is_taken {
+                taken.put(&bytes[field.start..field.end]);
+            }
+            !is_taken
+        });
+        taken.close(start, Tag::DOCUMENT)?;
+        let tag = step(Raw::document(taken.bytes()), made)?;
+        Ok(append(bytes, fields, Raw { tag, bytes: made.bytes() })?)
+    }
+}
+
+/// The first key of a dotted path.
+pub(super) fn head(path: &str) -> &str {
+    &path[..path.bytes().position(|byte| byte == b'.').unwrap_or(path.len())]
+}
+
+fn append(bytes: &mut Vec<u8>, fields: &mut Vec<Field>, document: Raw<'_>) -> Result<(), CodecError> {
+    let mut start = bytes.len();
+    for element in document.elements()? {
+        let element = element?;
+        let end = start + element.whole.len();
+        fields.push(Field { start, value: end - element.value.bytes.len(), end });
+        start = end;
+    }
+    bytes.extend_from_slice(&document.bytes[4..4 + start - bytes.len()]);
+    Ok(())
+}
