@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    measure::{Cases, Rounds, ensure, ratio},
+    measure::{Cases, Rounds, ensure, floor, ratio},
 };
 
 const SENSORS: i32 = 20;
 const PER_BUCKET: i64 = 100;
 const SECOND: i64 = 1_000;
+const READ_ROUNDS: Rounds = Rounds { warm_up: 40, timed: 400 };
 
 #[derive(Debug, Clone, PartialEq, Model, Serialize, Deserialize)]
 #[odm(collection = "readings")]
@@ -70,21 +71,22 @@ pub async fn read(odm: &Odm) -> Result<Cases> {
         let from = (round as i64 * 137 % 4_000) * 10 * SECOND;
         (round as i32 % SENSORS, DateTime::from_millis(from), DateTime::from_millis(from + 10_000 * SECOND))
     };
-    let measured = ratio(
-        Rounds { warm_up: 40, timed: 400 },
-        async |round| {
-            let (sensor, from, until) = range(round);
-            let find =
-                plain.find(doc! { "sensor": sensor, "at": { "$gte": from, "$lt": until } }).sort(doc! { "at": 1 });
-            let found: Vec<_> = find.await?.try_collect().await?;
-            ensure(found.len() == 1_000, "a range has the wrong number of events").map(|()| found)
-        },
-        async |round| {
-            let (sensor, from, until) = range(round);
-            let find = db.find::<Reading>().filter(|r| r.sensor().eq(sensor) & r.at().gte(from) & r.at().lt(until));
-            Ok(find.sort(|r| r.at().asc()).await?)
-        },
-    )
+    let by_hand = async |round: usize| {
+        let (sensor, from, until) = range(round);
+        let find = plain.find(doc! { "sensor": sensor, "at": { "$gte": from, "$lt": until } }).sort(doc! { "at": 1 });
+        let found: Vec<_> = find.await?.try_collect().await?;
+        ensure(found.len() == 1_000, "a range has the wrong number of events").map(|()| found)
+    };
+    let measured = ratio(READ_ROUNDS, &by_hand, async |round| {
+        let (sensor, from, until) = range(round);
+        let find = db.find::<Reading>().filter(|r| r.sensor().eq(sensor) & r.at().gte(from) & r.at().lt(until));
+        Ok(find.sort(|r| r.at().asc()).await?)
+    })
     .await?;
-    Ok(vec![("1,000 events", measured)])
+    let buckets = db.collection::<Reading>();
+    let find = |round| {
+        let (sensor, from, until) = range(round);
+        buckets.find(doc! { "sensor": sensor, "bucket_start": { "$gt": from.saturating_add_millis(-3_600 * SECOND), "$lt": until } })
+    };
+    Ok(vec![("1,000 events", measured), floor(READ_ROUNDS, &by_hand, find).await?])
 }

@@ -5,6 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::TryStreamExt;
+use mongodb::{action::Find, bson::Document, raw_batch_cursor::RawBatch};
+
 use crate::Result;
 
 /// The name and ratio of each case in a row.
@@ -40,17 +43,44 @@ pub async fn ratio<T: PartialEq>(
 pub async fn ratio_by<T: PartialEq>(
     clock: &dyn Fn() -> Duration,
     rounds: Rounds,
+    baseline: impl AsyncFnMut(usize) -> Result<T>,
+    odm: impl AsyncFnMut(usize) -> Result<T>,
+) -> Result<f64> {
+    interleaved(clock, rounds, baseline, odm, |theirs, ours| {
+        ensure(theirs == ours, "the two sides returned different results")
+    })
+    .await
+}
+
+/// The ratio of a side that only fetches the replies to `find`, and decodes nothing. No library can beat it.
+pub async fn floor<'a, T>(
+    rounds: Rounds,
+    baseline: impl AsyncFnMut(usize) -> Result<T>,
+    find: impl Fn(usize) -> Find<'a, Document>,
+) -> Result<(&'static str, f64)> {
+    let fetch = async |round| Ok(find(round).batch_size(5_000).batch().await?.try_collect::<Vec<_>>().await?);
+    let start = Instant::now();
+    let has_documents =
+        |_, replies: Vec<RawBatch>| ensure(!replies[0].doc_slices()?.is_empty(), "the floor fetched nothing");
+    Ok(("floor", interleaved(&|| start.elapsed(), rounds, baseline, fetch, has_documents).await?))
+}
+
+async fn interleaved<T, U>(
+    clock: &dyn Fn() -> Duration,
+    rounds: Rounds,
     mut baseline: impl AsyncFnMut(usize) -> Result<T>,
-    mut odm: impl AsyncFnMut(usize) -> Result<T>,
+    mut odm: impl AsyncFnMut(usize) -> Result<U>,
+    check: impl Fn(T, U) -> Result<()>,
 ) -> Result<f64> {
     let (mut baseline_times, mut odm_times) = (Vec::new(), Vec::new());
     for round in 0..rounds.total() {
         let (first, second) = if round & 1 == 0 {
             (timed(clock, baseline(round), &mut baseline_times).await?, timed(clock, odm(round), &mut odm_times).await?)
         } else {
-            (timed(clock, odm(round), &mut odm_times).await?, timed(clock, baseline(round), &mut baseline_times).await?)
+            let second = timed(clock, odm(round), &mut odm_times).await?;
+            (timed(clock, baseline(round), &mut baseline_times).await?, second)
         };
-        ensure(first == second, "the two sides returned different results")?;
+        check(first, second)?;
     }
     Ok(median(&mut baseline_times[rounds.warm_up..]) / median(&mut odm_times[rounds.warm_up..]))
 }

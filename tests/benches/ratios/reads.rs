@@ -7,7 +7,7 @@ use odm_core::prelude::*;
 use crate::{
     Result,
     data::{Sample, samples},
-    measure::{Cases, Rounds, ensure, ratio},
+    measure::{Cases, Rounds, ensure, floor, ratio},
     models::{Account, Article, Order},
     server::seed,
 };
@@ -48,20 +48,21 @@ pub async fn page(odm: &Odm) -> Result<Cases> {
     let collection = seed(odm, &orders).await?;
     collection.create_index(IndexModel::builder().keys(doc! { "customer": 1, "placed_at": -1 }).build()).await?;
 
-    let measured = ratio(
-        PAGE_ROUNDS,
-        async |round: usize| {
-            let find = collection.find(doc! { "customer": customers[round % CUSTOMERS] });
-            let cursor = find.sort(doc! { "placed_at": -1 }).limit(PAGE.into()).await?;
-            counted::<Order>(cursor.try_collect().await?, PAGE.into())
-        },
-        async |round: usize| {
-            let find = odm.find::<Order>().filter(|order| order.customer().eq(customers[round % CUSTOMERS]));
-            counted(find.sort(|order| order.placed_at().desc()).limit(PAGE.into()).await?, PAGE.into())
-        },
-    )
+    let by_hand = async |round: usize| {
+        let find = collection.find(doc! { "customer": customers[round % CUSTOMERS] });
+        let cursor = find.sort(doc! { "placed_at": -1 }).limit(PAGE.into()).await?;
+        counted::<Order>(cursor.try_collect().await?, PAGE.into())
+    };
+    let measured = ratio(PAGE_ROUNDS, &by_hand, async |round: usize| {
+        let find = odm.find::<Order>().filter(|order| order.customer().eq(customers[round % CUSTOMERS]));
+        counted(find.sort(|order| order.placed_at().desc()).limit(PAGE.into()).await?, PAGE.into())
+    })
     .await?;
-    Ok(vec![("order", measured)])
+    let raw = odm.collection::<Order>();
+    let find = |round| {
+        raw.find(doc! { "customer": customers[round % CUSTOMERS] }).sort(doc! { "placed_at": -1 }).limit(PAGE.into())
+    };
+    Ok(vec![("order", measured), floor(PAGE_ROUNDS, &by_hand, find).await?])
 }
 
 fn counted<M>(found: Vec<M>, expected: usize) -> Result<Vec<M>> {

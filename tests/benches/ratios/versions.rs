@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result,
     data::samples,
-    measure::{Cases, Rounds, ensure, ratio},
+    measure::{Cases, Rounds, ensure, floor, ratio},
     models::Account,
 };
 
@@ -95,17 +95,16 @@ async fn holding(odm: &Odm, prefix: &str, accounts: &[Account]) -> Result<Odm> {
     Ok(db)
 }
 
+const SCAN_ROUNDS: Rounds = Rounds { warm_up: 1, timed: 10 };
+
 pub async fn old_scan(odm: &Odm) -> Result<Cases> {
     let accounts = samples::<Account>(100_000);
     let (db, current) = (holding(odm, "", &accounts).await?, odm.database().collection::<Person>("current_people"));
     current.insert_many(accounts.into_iter().map(old).map(upgraded)).await?;
-    let measured = ratio(
-        Rounds { warm_up: 1, timed: 6 },
-        async |_| Ok(current.find(doc! {}).await?.try_collect::<Vec<_>>().await?),
-        async |_| Ok(db.find::<Person>().await?),
-    )
-    .await?;
-    Ok(vec![("rename and function", measured)])
+    let by_hand = async |_: usize| Ok(current.find(doc! {}).await?.try_collect::<Vec<_>>().await?);
+    let measured = ratio(SCAN_ROUNDS, &by_hand, async |_| Ok(db.find::<Person>().await?)).await?;
+    let raw = db.collection::<Person>();
+    Ok(vec![("rename and function", measured), floor(SCAN_ROUNDS, &by_hand, |_| raw.find(doc! {})).await?])
 }
 
 pub async fn migrate(odm: &Odm) -> Result<Cases> {
