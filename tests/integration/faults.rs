@@ -2,7 +2,7 @@
 
 use std::{future::poll_fn, task::Poll, time::Duration};
 
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use mongodb::{
     Database,
     bson::{Document, doc},
@@ -145,6 +145,7 @@ impl Write {
 
     async fn drop_at_each_await(self, server: &Server) {
         let db = self.open(server, &format!("{self:?}")).await;
+        let mut first = None;
         for awaits in 0.. {
             let before = self.prepare(&db, awaits).await;
             let (mut write, mut left) = (self.run(&db, awaits, before).boxed(), awaits);
@@ -161,6 +162,11 @@ impl Write {
             // What runs in the background starts now, and so is seen below.
             tokio::time::sleep(Duration::from_millis(20)).await;
             self.assert_settles(&db, &format!("{self:?} dropped at await {awaits}")).await;
+            // A command that was cut off can still land during a later round.
+            assert!(
+                self.level(db.database()).await - *first.get_or_insert(before) <= awaits + 1,
+                "{self:?} was applied twice"
+            );
             if let Some(result) = result {
                 assert!(
                     result.is_ok() && awaits > 0 && self.level(db.database()).await > before,
@@ -202,7 +208,8 @@ async fn a_failover_error_at_any_command_applies_a_write_once() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_write_dropped_at_any_await_leaves_nothing_locked_or_half_done() {
     let server = Server::replica_set().await.unwrap();
-    join_all(WRITES.map(|write| write.drop_at_each_await(&server))).await;
+    // Unlike `join_all`, this polls each only when it was woken itself.
+    FuturesUnordered::from_iter(WRITES.map(|write| write.drop_at_each_await(&server))).collect::<()>().await;
 }
 
 async fn set_failpoint(db: &Odm, mode: impl Into<mongodb::bson::Bson>, mut data: Document) {

@@ -188,6 +188,10 @@ async fn a_large_rename_killed_halfway_is_finished_by_the_next_connect() {
     let count = doc! { "$set": { "receipts": copies as i64 } };
     db.collection::<Customer>().update_one(doc! { "_id": CROWDED }, count).await.unwrap();
 
+    // However slow this test is, the victim cannot get past the last receipt.
+    let mut holder = db.client().start_session().await.unwrap();
+    holder.start_transaction().await.unwrap();
+    receipts.delete_one(doc! { "_id": copies as i64 - 1 }).session(&mut holder).await.unwrap();
     let mut victim = Victim::start("a_large_rename_killed_halfway_is_finished_by_the_next_connect", name, 0).await;
     let halfway = doc! { "_id": copies as i64 / 2 - 1, "name": "King" };
     while receipts.find_one(halfway.clone()).await.unwrap().is_none() {
@@ -195,6 +199,7 @@ async fn a_large_rename_killed_halfway_is_finished_by_the_next_connect() {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
     victim.kill();
+    drop(holder);
     let renamed = async || receipts.count_documents(doc! { "name": "King" }).await.unwrap();
     let (done, backlog) = (renamed().await, db.backlog().await.unwrap());
     assert!((copies / 2..copies).contains(&done), "{done} copies were renamed");

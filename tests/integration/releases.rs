@@ -167,10 +167,17 @@ ticks!(Hourly: "1h", Daily: "1d", Minutely: "1m");
 async fn a_window_can_grow_to_a_multiple_and_cannot_shrink(db: Odm) {
     let at = DateTime::from_millis(90 * 60_000);
     db.insert(Hourly { source: 1, at }).await.unwrap();
-    let refused = open(db.database(), schema![Minutely]).await.sync().await;
+    let refused = open(db.database(), schema![Minutely]).await.sync().indexes_only().await;
     assert!(matches!(refused, Err(Error::Schema(why)) if why.contains("reach across")));
     let daily = open(db.database(), schema![Daily]).await;
     daily.sync().await.unwrap();
     daily.insert(Daily { source: 1, at }).await.unwrap();
     assert_eq!(daily.find::<Daily>().filter(|t| t.at().gte(at)).count().await.unwrap(), 2);
+
+    // The day's own bucket starts first, and holds the latest event.
+    let hour = |hour: i64| DateTime::from_millis(hour * 3_600_000);
+    db.insert_many((2..15).map(|at| Hourly { source: 1, at: hour(at) })).await.unwrap();
+    daily.insert(Daily { source: 1, at: hour(20) }).await.unwrap();
+    let latest = daily.find::<Daily>().filter(|t| t.source().eq(1)).sort(|t| t.at().desc()).one().await.unwrap();
+    assert_eq!(latest.unwrap().at, hour(20));
 }

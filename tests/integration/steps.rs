@@ -241,3 +241,12 @@ async fn a_query_for_each_of_many_parents_fits_the_servers_pipelines(db: Odm) {
     let ids = Vec::from_iter(found.iter().map(|cafes| cafes.first().map(|cafe| cafe.id)));
     assert_eq!(ids, Vec::from_iter((0..600).map(|parent| (parent % 6 < 5).then_some(2))));
 }
+
+#[odm_core::test]
+async fn an_update_whose_result_cannot_be_read_says_that_it_was_applied(database: Database) {
+    let db = Odm::new(database, schema![Bill]).await.unwrap();
+    db.collection::<Bill>().insert_one(doc! { "_id": 1, "euros": 1i64, "tip": "none" }).await.unwrap();
+    let unread = db.update::<Bill>(1).set(|b| b.euros().inc(1)).returning_new().await;
+    assert!(matches!(unread, Err(Error::Partial { done: 1, cause }) if matches!(*cause, Error::Decode { .. })));
+    assert_eq!(stored::<Bill>(&db).await[0].get_i64("euros").unwrap(), 2);
+}

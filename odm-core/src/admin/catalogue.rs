@@ -9,7 +9,7 @@ use crate::{
     Embedded, Odm, Result,
     bson::{Document, RawDocumentBuf, doc},
     codec::from_bytes,
-    schema::link::LinkedModel,
+    schema::{link::LinkedModel, order::fnv},
     store::CATALOGUE,
 };
 
@@ -47,7 +47,7 @@ impl Catalogue {
 
 /// A short text that stands for `bytes`, the same in every release.
 pub(super) fn digest(bytes: &[u8]) -> String {
-    format!("{:016x}", crate::store::read::paging::fnv(bytes))
+    format!("{:016x}", fnv(bytes))
 }
 
 impl Odm {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
+use super::progress::{OnProgress, Progress};
 use crate::{
     Error, Odm, Result,
     bson::{Bson, doc},
@@ -22,8 +23,6 @@ const IN_FLIGHT: usize = 2;
 /// A report lists this many failures and counts the rest.
 const MAX_LISTED: usize = 1_000;
 
-pub(super) type OnProgress = Box<dyn FnMut(&Progress) + Send>;
-
 /// A migration that runs when awaited. [`Odm::migrate`] makes it.
 #[must_use = "a migration does nothing until it is awaited"]
 pub struct Migrate {
@@ -31,18 +30,6 @@ pub struct Migrate {
     dry_run: bool,
     per_second: Option<u32>,
     on_progress: Option<OnProgress>,
-}
-
-/// How far a migration has come in one collection.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The collection.
-    pub collection: String,
-    /// How many of its old documents have been upgraded, or have failed to be.
-    pub done: u64,
-    /// How many it had when the migration reached it.
-    pub total: u64,
 }
 
 /// What a migration did, or in a dry run would do.

@@ -100,7 +100,7 @@ impl Odm {
     /// A dangling reference gets its `on_delete` rule, so `cascade` deletes the orphan. With `restrict` it is only reported.
     pub async fn repair(&self) -> Result<Report> {
         // What keeps a task from ending is found again below, on the document that it concerns.
-        self.finish_tasks().await.or_else(|error| if concerns_a_document(&error) { Ok(()) } else { Err(error) })?;
+        self.finish_tasks().await.or_else(|error| if error.concerns_a_document() { Ok(()) } else { Err(error) })?;
         self.walk_models(Aim::Repair).await
     }
 
@@ -164,7 +164,7 @@ impl Walk<'_> {
         while let Some(batch) = batches.pop() {
             match (in_batches(self.target, batch.to_vec(), &job).await.map_err(Error::without_progress), batch) {
                 (Ok(outcome), _) => total.add(outcome),
-                (Err(error), _) if !goes_on || !concerns_a_document(&error) => return Err(error),
+                (Err(error), _) if !goes_on || !error.concerns_a_document() => return Err(error),
                 (Err(error), [id]) => {
                     let (collection, kind) = (self.target.model.collection.clone(), FindingKind::Failed);
                     let (id, cause) = (id.clone(), Some(error.to_string()));
@@ -183,13 +183,4 @@ impl Walk<'_> {
         let kind = if dangling { FindingKind::Dangling } else { FindingKind::Stale };
         self.report.add(Finding { collection, id, path, kind, cause: None, mended });
     }
-}
-
-/// Whether the error lies in the data, and not in the server, the connection or the call.
-fn concerns_a_document(error: &Error) -> bool {
-    use Error::*;
-    !matches!(
-        error,
-        Driver(_) | Connection(_) | OutcomeUnknown(_) | Timeout | UpkeepPending(_) | Usage(_) | NeedsMigration { .. }
-    )
 }

@@ -65,7 +65,11 @@ impl Repair {
             }));
         }
         let waits = self.consent.is_lacking(report.faults + tasks > 0);
-        Ok(self.format.output(if waits { Exit::NeedsConsent } else { Exit::found_if(!report.is_clean()) }, lines, json))
+        Ok(self.format.output(
+            if waits { Exit::NeedsConsent } else { Exit::found_if(!report.is_clean() || applies && tasks > 0) },
+            lines,
+            json,
+        ))
     }
 }
 

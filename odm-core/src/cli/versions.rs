@@ -109,8 +109,11 @@ impl Migrate {
             "finished": report.finished,
             "unfinished": report.unfinished,
         });
-        let exit =
-            if self.consent.is_lacking(report.upgraded > 0) { Exit::NeedsConsent } else { Exit::found_if(failed > 0) };
+        let exit = if self.consent.is_lacking(report.upgraded > 0) {
+            Exit::NeedsConsent
+        } else {
+            Exit::found_if(failed > 0 || !report.unfinished.is_empty())
+        };
         Ok(self.format.output(exit, lines, json))
     }
 }

@@ -26,9 +26,7 @@ impl Odm {
             .batch_size(target.batch_size());
         let range = Match::of(&id.key().range(&target.model.id))?.render();
         let documents = call.read("family", async { target.find(range, in_order.build()).await?.all().await }).await?;
-        let with_id = |document: Vec<u8>| {
-            Ok((Raw::document(&document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?, document))
-        };
+        let with_id = |document: Vec<u8>| Ok((Raw::document(&document).id()?, document));
         let documents = documents.into_iter().map(with_id).collect::<Result<_>>()?;
         Ok(Family { odm: self.clone(), collection: target.model.collection.clone(), documents })
     }

@@ -203,7 +203,7 @@ impl<M: QueueModel> Queue<M> {
         let Some((document, attempt, lease)) = self.call.write("claim", target.claim(lease)).await? else {
             return Ok(None);
         };
-        let id = Raw::document(&document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;
+        let id = Raw::document(&document).id()?;
         Ok(Some(Claim { job: target.decode(&document).await?, attempt, stored_id: id, lease_token: lease }))
     }
 

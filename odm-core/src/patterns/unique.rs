@@ -6,10 +6,12 @@ use crate::{
     Error,
     bson::Bson,
     query::{Condition, Path, compile::Match},
-    schema::{link::LinkedModel, order::Key},
+    schema::{
+        link::LinkedModel,
+        order::{Key, fnv},
+    },
     store::{
         options::Options,
-        read::paging::fnv,
         rule::{Done, Need, Rule, Watch},
         target::Target,
         write::{EntryId, Work},

@@ -29,7 +29,11 @@ fn compare(path: &Path, read: &Bson, edited: &Bson, found: &mut (Vec<Action>, Ex
     let own = |image| shape.without_owned(&path.natural(image));
     let is_entry = matches!(path.steps.last(), Some(Step::Key { .. }));
     let is_stored = |image| super::Condition::test(path, super::condition::Test::IsStored).holds(image);
-    if (old == new || order::same(&own(read), &own(edited))) && (!is_entry || is_stored(read) == is_stored(edited)) {
+    // The fields of a struct are compared below, which copies only those that differ.
+    let is_struct = matches!(shape.required(), Shape::Struct(_)) && old.is_some() && new.is_some();
+    if (old == new || !is_struct && order::same(&own(read), &own(edited)))
+        && (!is_entry || is_stored(read) == is_stored(edited))
+    {
         return;
     }
     let steps: Vec<_> = match (shape.required(), old.as_deref(), new.as_deref()) {

@@ -27,14 +27,9 @@ pub(crate) struct Place {
     pub backwards: bool,
 }
 
-/// FNV-1a, which unlike the standard hasher is the same in every release.
-pub(crate) fn fnv(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
-}
-
 /// It catches damage, and is no signature: a forged token only chooses where a page starts.
 fn checksum(identity: &str, payload: &[u8]) -> [u8; 8] {
-    fnv(&[identity.as_bytes(), payload].concat()).to_le_bytes()
+    crate::schema::order::fnv(&[identity.as_bytes(), payload].concat()).to_le_bytes()
 }
 
 impl Keyset {

@@ -158,6 +158,15 @@ impl Path {
         }
     }
 
+    /// The key of a top-level scalar that every document stores under that key alone.
+    pub(crate) fn plain_key(&self) -> Option<&'static str> {
+        let [Step::Field(field @ FieldShape { aliases: [], default: None, flatten: false, .. })] = self.steps[..]
+        else {
+            return None;
+        };
+        ((field.shape)().is_plain_scalar() && matches!((self.root)(), Shape::Struct(_))).then_some(field.key)
+    }
+
     pub(crate) fn fans_out(&self) -> bool {
         self.steps.iter().any(Step::fans_out)
     }

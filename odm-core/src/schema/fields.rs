@@ -22,14 +22,9 @@ impl LinkedModel {
             if path.steps.len() > MAX_STEPS || shape.type_id().is_some_and(|id| enclosing.contains(&id)) {
                 return;
             }
-            let steps = match shape {
-                Shape::List { item, .. } => vec![Step::Each { item, filter: None }],
-                Shape::Map { value, .. } => vec![Step::Values { value }],
-                Shape::Enum(shape) => (0..shape.variants.len()).map(|index| Step::Variant(shape, index)).collect(),
-                other => fields_of(other).iter().map(Step::Field).collect(),
-            };
+
             let enclosing: Vec<_> = enclosing.iter().copied().chain(shape.type_id()).collect();
-            steps.into_iter().for_each(|step| visit(&path.join(step), &enclosing, found));
+            shape.steps().into_iter().for_each(|step| visit(&path.join(step), &enclosing, found));
         }
         let mut found = Vec::new();
         visit(&self.root, &[], &mut found);
@@ -55,6 +50,16 @@ impl FieldShape {
 }
 
 impl Shape {
+    /// The ways into a value: its elements, values, variants or fields.
+    pub(super) fn steps(self) -> Vec<Step> {
+        match self {
+            Shape::List { item, .. } => vec![Step::Each { item, filter: None }],
+            Shape::Map { value, .. } => vec![Step::Values { value }],
+            Shape::Enum(shape) => (0..shape.variants.len()).map(|index| Step::Variant(shape, index)).collect(),
+            other => fields_of(other).iter().map(Step::Field).collect(),
+        }
+    }
+
     /// The shape inside any `Option`s, lists and maps.
     pub(crate) fn innermost(self) -> Shape {
         let inner = |shape: Shape| match shape.required() {

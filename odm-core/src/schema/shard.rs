@@ -55,7 +55,7 @@ impl LinkedModel {
         }
         let serves = |index: &Index| {
             index.keys.iter().take(pattern.len()).eq(&pattern)
-                && index.options.keys().all(|option| option == "unique")
+                && index.options.keys().all(|option| option == "unique" || option == "expireAfterSeconds")
                 && (index.keys.len() == pattern.len()
                     || self.shape.bucket.is_some() && index.keys.keys().all(|key| !key.contains('.')))
         };
@@ -70,7 +70,7 @@ impl LinkedModel {
         let is_derived = |step: &Step| matches!(step, Step::Field(field) if field.is_derived());
         let is_stamp = |role| self.role(role).is_some_and(|own| own.dotted() == path.dotted());
         let problem = match () {
-            _ if may_be_unstored(self, path) => {
+            _ if path.dotted() != "_id" && may_be_unstored(self, path) => {
                 "a shard key is one value that every document stores: no `Option`, list, default, alias or version step"
             }
             _ if path.steps.iter().any(is_derived) || [Role::UpdatedAt, Role::Revision].into_iter().any(is_stamp) => {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub(crate) const DUPLICATE_KEY: i32 = 11000;
+pub(crate) const UNAUTHORIZED: i32 = 13;
 /// The codes of a failover, a shutdown or a broken link inside the cluster. They can also answer the driver's retry of a
 /// write whose first try was applied.
 const CUT_OFF: [i32; 13] = [6, 7, 89, 91, 133, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
@@ -128,7 +129,8 @@ impl Refusal {
             388 => return Error::TooLarge("the transaction does not fit the server's cache; write less in one".into()),
             10334 | 17419 | 17420 => return Error::TooLarge("a document or a command may take 16 MB".into()),
             15 => return Error::TooLarge("the document or the query nests deeper than the server allows".into()),
-            13 => ": the user's role lacks the privilege",
+            UNAUTHORIZED if self.message.contains("requires authentication") => ": the server requires a login",
+            UNAUTHORIZED => ": the user's role lacks the privilege",
             27 | 291 => ": the query needs an index that is not there; declare it and run `sync`",
             239 => ": the read outlasted the server's snapshot; read in pages, or `migrate` if older versions remain",
             286 => ": the server no longer has the history that the change stream would resume from",
@@ -221,6 +223,10 @@ impl Error {
         };
         let transient = error.contains_label(TRANSIENT_TRANSACTION_ERROR);
         variant(DriverError { message, code: None, transient, first_statement: false, original: Some(Arc::new(error)) })
+    }
+
+    pub(crate) fn shutting_down() -> Self {
+        Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down"))
     }
 
     /// Stands for "another writer got there first"; the attempt is made again.

@@ -90,6 +90,10 @@ impl<M: Model, H: Hooks<M>> Rule for HookRule<M, H> {
         format!("a hook on `{}`", M::model().name)
     }
 
+    fn is_hook(&self) -> bool {
+        true
+    }
+
     fn watches(&self) -> Vec<Watch> {
         let all = Need::Transaction;
         vec![Watch {

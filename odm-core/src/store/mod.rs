@@ -7,6 +7,7 @@ mod handle;
 pub(crate) mod hooks;
 mod merger;
 pub(crate) mod options;
+pub(crate) mod patience;
 pub(crate) mod read;
 pub(crate) mod rule;
 pub(crate) mod target;
@@ -18,12 +19,12 @@ pub(crate) mod write;
 
 pub use action::*;
 pub use driver_error::DriverError;
+pub(crate) use driver_error::UNAUTHORIZED;
 pub(crate) use engine::{Engine, ModelPlan, Settings};
 pub(crate) use handle::Site;
 pub use handle::{Odm, TenantKey};
 pub use hooks::{Change, Hooks};
 pub use tasks::{Backlog, Worker};
-pub use transaction::Transaction;
 pub(crate) use wire::{commands, raw};
 
 /// What the database remembers about the programs that have synced it.

@@ -60,6 +60,11 @@ pub(crate) trait Rule: Send + Sync {
 
     fn watches(&self) -> Vec<Watch>;
 
+    /// Whether the rule runs the application's own code.
+    fn is_hook(&self) -> bool {
+        false
+    }
+
     /// Whether the rule has nothing to do once a collection holds only the current version.
     fn is_for_mixed_versions(&self) -> bool {
         false

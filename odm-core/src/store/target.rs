@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Error, Result,
     bson::Bson,
-    query::{Condition, condition::Test},
+    query::{Condition, compile::Match, condition::Test},
     schema::{declaration::Role, link::LinkedModel, model::ModelShape, order::Key},
 };
 
@@ -120,6 +120,11 @@ impl<'a> Target<'a> {
     /// Whether the server lets a transaction write this collection.
     pub fn can_transact(self) -> bool {
         self.odm.engine().has_transactions && self.model.shape.capped.is_none()
+    }
+
+    /// Whether a write with this filter reaches one shard. Under a collation, equal keys can lie on several.
+    pub fn is_routed(self, filter: &Match) -> bool {
+        self.model.is_routed(filter) && (self.model.shard_key.is_empty() || self.options.collation.is_none())
     }
 
     pub fn in_transaction(self) -> bool {

@@ -150,9 +150,4 @@ impl Odm {
             }
         }))
     }
-
-    pub(crate) fn refuse_in_transaction(&self, call: &str) -> Result<()> {
-        super::transaction::refuse_outer_handle(self)?;
-        self.0.turn.as_ref().map_or(Ok(()), |_| Err(Error::Usage(format!("`{call}` cannot run inside a transaction"))))
-    }
 }

@@ -1,12 +1,10 @@
 //! Transactions: their retries, their deadline, and what may happen inside one.
 
 use std::{
-    marker::PhantomData,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use futures_util::future::BoxFuture;
 use mongodb::{
     ClientSession,
     error::{TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT},
@@ -20,7 +18,8 @@ use tracing::Instrument;
 
 use super::{
     DriverError, Odm,
-    options::{Options, option_setters},
+    options::Options,
+    patience::Patience,
     tasks::{self, Pending},
 };
 use crate::{Error, Result, bson::doc};
@@ -166,33 +165,6 @@ async fn supersede(odm: Odm, mut session: ClientSession) -> Result<()> {
     Ok(session.abort_transaction().await?)
 }
 
-/// Waits between attempts, longer each time, until the deadline.
-pub(crate) struct Patience {
-    deadline: Instant,
-    attempts: u32,
-}
-
-impl Patience {
-    pub fn new(odm: &Odm, options: &Options) -> Self {
-        const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
-        Self {
-            deadline: Instant::now() + options.timeout.unwrap_or(odm.engine().settings.deadline).min(A_YEAR),
-            attempts: 0,
-        }
-    }
-
-    pub async fn wait(&mut self) -> Result<()> {
-        self.attempts += 1;
-        let longest = 1_000u64 << self.attempts.min(6);
-        let until = Instant::now() + Duration::from_micros(fastrand::u64(0..longest));
-        if until >= self.deadline {
-            return Err(Error::Timeout);
-        }
-        tokio::time::sleep_until(until).await;
-        Ok(())
-    }
-}
-
 /// Runs `body` in a transaction of its own until it commits, and then its follow-up tasks.
 pub(crate) async fn run<T, E: From<Error>, Body: Future<Output = Result<T, E>>>(
     odm: &Odm,
@@ -281,16 +253,20 @@ async fn finish(
 
 /// Repeats the commit alone while its result is unknown: running the body again could apply it twice.
 async fn commit(session: &mut ClientSession, deadline: Instant) -> Result<()> {
-    let unknown =
-        |why: String| Error::OutcomeUnknown(DriverError::plain(format!("the commit was not confirmed in time: {why}")));
-    let mut last = "the server did not answer".to_owned();
+    let unknown = |last: Option<Error>| {
+        let why = last.map_or("the server did not answer".to_owned(), |error| error.to_string());
+        Error::OutcomeUnknown(DriverError::plain(format!("the commit was not confirmed: {why}")))
+    };
+    let mut last = None;
     // A body that used up its time still gets one fair try.
     let deadline = deadline.max(Instant::now() + Duration::from_secs(1));
     loop {
         match timeout_at(deadline, session.commit_transaction().into_future()).await {
             Ok(Ok(())) => return Ok(()),
-            Ok(Err(error)) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => {
-                last = Error::from(error).to_string()
+            Ok(Err(error)) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => last = Some(error.into()),
+            // Only the server's word that the transaction is gone settles an earlier try.
+            Ok(Err(error)) if last.is_some() && !error.contains_label(TRANSIENT_TRANSACTION_ERROR) => {
+                return Err(unknown(Some(error.into())));
             }
             Ok(Err(error)) => {
                 let unsure = !error.contains_label(TRANSIENT_TRANSACTION_ERROR);
@@ -321,88 +297,13 @@ pub(super) fn as_detached<F: Future>(work: F) -> impl Future<Output = F::Output>
 async fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> Result<T> {
     task.await.unwrap_or_else(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
-        Err(_) => Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down"))),
+        Err(_) => Err(Error::shutting_down()),
     })
 }
 
-/// A transaction that runs when awaited. [`Odm::transaction`] makes it.
-#[must_use = "a transaction does nothing until it is awaited"]
-pub struct Transaction<'a, F> {
-    call: Settings,
-    body: F,
-    borrows: PhantomData<&'a ()>,
-}
-
-struct Settings(Odm, Options);
-
-impl Settings {
-    fn options(&mut self) -> &mut Options {
-        &mut self.1
-    }
-}
-
-impl<F> Transaction<'_, F> {
-    option_setters!(timeout write_concern defer);
-}
-
-impl<'a, F, Body, T, E> IntoFuture for Transaction<'a, F>
-where
-    F: FnOnce(Odm) -> Body + Clone + Send + 'a,
-    Body: Future<Output = Result<T, E>> + Send + 'a,
-    T: Send + 'a,
-    E: From<Error> + Send + 'a,
-{
-    type Output = Result<T, E>;
-    type IntoFuture = BoxFuture<'a, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Self { call: Settings(odm, options), body, .. } = self;
-        let work = async move {
-            refuse_outer_handle(&odm)?;
-            let Some(turn) = odm.0.turn.clone() else {
-                return run(&odm, &options, move |tx| body.clone()(tx)).await;
-            };
-            let (before, result) = (turn.writes(), body(odm).await);
-            if result.is_err() && turn.writes() != before {
-                turn.fail(Error::Usage(
-                    "a nested transaction failed after it had written, so the outer one cannot commit".into(),
-                ));
-            }
-            result
-        };
-        Box::pin(work.instrument(tracing::debug_span!("odm", operation = "transaction")))
-    }
-}
-
 impl Odm {
-    /// Runs `body` in a snapshot transaction, and commits if it returns `Ok`.
-    ///
-    /// The body gets a handle with the same methods as this one, and runs again after a conflict, so
-    /// it should have no other effects. On a handle that is already in a transaction, it joins that one.
-    pub fn transaction<'a, F, Body, T, E>(&self, body: F) -> Transaction<'a, F>
-    where
-        F: FnOnce(Odm) -> Body + Clone + Send + 'a,
-        Body: Future<Output = Result<T, E>> + Send + 'a,
-        E: From<Error>,
-    {
-        Transaction { call: Settings(self.clone(), Options::default()), body, borrows: PhantomData }
-    }
-
-    /// Lends the transaction's session to calls on the driver, and retries the transaction if they need it.
-    pub async fn with_session<T>(
-        &self,
-        calls: impl AsyncFnOnce(&mut ClientSession) -> mongodb::error::Result<T>,
-    ) -> Result<T> {
-        let turn = self
-            .0
-            .turn
-            .as_ref()
-            .ok_or_else(|| Error::Usage("`with_session` needs the handle of a transaction".into()))?;
-        turn.take(async {
-            let mut session = turn.session().await?;
-            turn.count_write();
-            Ok(calls(&mut session).await?)
-        })
-        .await
+    pub(crate) fn refuse_in_transaction(&self, call: &str) -> Result<()> {
+        refuse_outer_handle(self)?;
+        self.0.turn.as_ref().map_or(Ok(()), |_| Err(Error::Usage(format!("`{call}` cannot run inside a transaction"))))
     }
 }

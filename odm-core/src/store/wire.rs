@@ -2,8 +2,8 @@
 
 use mongodb::{
     options::{
-        AggregateOptions, CountOptions, DeleteOptions, FindOneAndUpdateOptions, FindOptions, InsertManyOptions,
-        ReadPreference, ReturnDocument, SelectionCriteria, UpdateOptions,
+        AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndUpdateOptions, FindOptions,
+        InsertManyOptions, ReadPreference, ReturnDocument, SelectionCriteria, UpdateOptions,
     },
     results::UpdateResult,
 };
@@ -114,6 +114,12 @@ impl<'a> Target<'a> {
         let options =
             options!(self, options, [hint, collation, comment, max_time = timeout], [read_concern = read_concern]);
         send!(self, read, self.collection().count_documents(filter).with_options(options))
+    }
+
+    pub async fn distinct_values(self, key: &str, filter: Document) -> Result<Vec<Bson>> {
+        let options = DistinctOptions::builder().selection_criteria(self.selection()).build();
+        let options = options!(self, options, [hint, comment, max_time = timeout], [read_concern = read_concern]);
+        send!(self, read, self.collection().distinct(key, filter).with_options(options))
     }
 
     /// Inserts in order unless told otherwise. On failure, says which documents the server refused.

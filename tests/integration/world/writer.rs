@@ -212,7 +212,7 @@ impl Writer {
             Ok(true) => drop(self.orders.insert(id, next)),
             Ok(false) => {
                 let lost = self.orders.remove(&id).unwrap();
-                assert!(lost.customer >= LASTING, "order {id} is lost: {lost:?}");
+                assert!(lost.customer >= self.first_mortal(), "order {id} is lost: {lost:?}");
             }
             Err(true) => drop(self.orders.remove(&id)),
             Err(false) => {}
@@ -266,10 +266,15 @@ impl Writer {
         let _ = self.settle(result);
     }
 
+    /// The customers before this one are never deleted, so no order of theirs may go missing.
+    fn first_mortal(&self) -> i32 {
+        LASTING.max(self.size * 3 / 4)
+    }
+
     /// Changes what all writers share.
     async fn change_parent(&mut self) {
         let (db, name, id, group) = (self.db.clone(), self.fresh_id().to_string(), self.any(), self.any() / 4);
-        let (mortal, price) = (self.random.i32(LASTING..self.size), self.random.i64(1..50));
+        let (mortal, price) = (self.random.i32(self.first_mortal()..self.size), self.random.i64(1..50));
         let (of_customer, of_product) = (db.update::<Customer>(id), db.update::<Product>(id));
         let result = match self.random.u8(..30) {
             0..3 => of_customer.set(|c| c.name().set(name)).await.map(drop),
@@ -321,7 +326,8 @@ pub async fn assert_nothing_lost(database: &Database, writers: &[Writer]) {
     for writer in writers {
         for (id, expected) in &writer.orders {
             let stored = orders.get(id).map(Expected::stored);
-            let has_cascaded = expected.customer >= LASTING && stored.as_ref().is_none_or(|order| !order.is_live);
+            let has_cascaded =
+                expected.customer >= writer.first_mortal() && stored.as_ref().is_none_or(|order| !order.is_live);
             assert!(has_cascaded || stored.as_ref() == Some(expected), "order {id} is {stored:?}, not {expected:?}");
         }
         assert_eq!(writer.absent.iter().find(|id| orders.contains_key(id)), None, "this order should not exist");

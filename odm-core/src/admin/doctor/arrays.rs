@@ -13,7 +13,7 @@ const OUTLIER: u64 = 10;
 /// The lists of a GeoJSON value, which describe one shape and do not grow.
 const GEOMETRY: [&str; 2] = ["coordinates", "geometries"];
 
-fn is_geometry(path: &str) -> bool {
+pub(super) fn is_geometry(path: &str) -> bool {
     path.rsplit('.').next().is_some_and(|key| GEOMETRY.contains(&key))
 }
 

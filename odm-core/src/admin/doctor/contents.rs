@@ -23,8 +23,13 @@ pub(super) fn large_documents(case: &Case<'_>) -> Vec<Symptom> {
 }
 
 pub(super) fn data_as_keys(case: &Case<'_>, place: &Place<'_>) -> Option<Symptom> {
-    // A declared map with a bound is a choice that has been made.
-    if place.data_keys < MANY_KEYS || case.fields().any(|(own, _, field)| own == place.path && field.bound().is_some())
+    // A declared struct, or a map with a bound, is a choice that has been made.
+    let is_struct =
+        |shape: Shape| matches!(shape.innermost(), Shape::Struct(_)) && !shape.contains(Shape::has_free_keys);
+    if place.data_keys < MANY_KEYS
+        || case
+            .fields()
+            .any(|(own, path, field)| own == place.path && (field.bound().is_some() || is_struct(path.shape())))
     {
         return None;
     }
@@ -39,7 +44,8 @@ pub(super) fn mixed_types(case: &Case<'_>, place: &Place<'_>) -> Option<Symptom>
     // The values of a map, and of a list of `{k, v}`, differ by their key.
     let is_keyed = place.path.ends_with('*')
         || place.path.ends_with(".v") && place.parent.is_some_and(|parent| parent.field("k").is_some());
-    if families.len() < 2 || is_keyed || is_declared_so(case, place) {
+    let is_geometry = place.is_element && super::arrays::is_geometry(place.path);
+    if families.len() < 2 || is_keyed || is_geometry || is_declared_so(case, place) {
         return None;
     }
     let count = |own: &Tag| {

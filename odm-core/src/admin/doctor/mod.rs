@@ -20,7 +20,7 @@ use super::{
     Progress,
     profile::{self, Reading},
 };
-use crate::{Odm, Result, store::action::awaitable};
+use crate::{Odm, Result, store::UNAUTHORIZED, store::action::awaitable};
 
 const AT_EACH_PLACE: [fn(&Case<'_>, &Place<'_>) -> Option<Symptom>; 3] =
     [arrays::huge, contents::data_as_keys, contents::mixed_types];
@@ -29,7 +29,6 @@ const OF_EACH_COLLECTION: [fn(&Case<'_>) -> Vec<Symptom>; 4] =
 
 const SAMPLE: u32 = 1_000;
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const UNAUTHORIZED: i32 = 13;
 
 /// An examination that runs when awaited. [`Odm::doctor`] and [`doctor`] make it. It changes nothing.
 #[must_use = "an examination does nothing until it is awaited"]

@@ -44,6 +44,7 @@ fn in_sample(case: &Case<'_>, key: &str, oldest_known: Option<i64>) -> Option<Sy
     let mut counts = field.map_or(Some(Default::default()), |field| field.values.wholes.0.clone())?;
     *counts.entry(1).or_default() +=
         root.count - field.map_or(0, |field| field.present.saturating_sub(field.values.nulls));
+    counts.retain(|_, count| *count > 0);
     let least = oldest_known.or(counts.keys().next_back().copied())?;
     let older: u64 = counts.range(..least).map(|(_, count)| count).sum();
     let unreadable = if oldest_known.is_some() { ", and no step reads them" } else { "" };

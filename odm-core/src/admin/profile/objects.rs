@@ -6,7 +6,7 @@ use super::{MAX_FIELDS, VERSION_KEY, Values, Visit};
 use crate::{
     codec::{CodecError, Raw},
     schema::BOOKKEEPING,
-    store::read::paging::fnv,
+    schema::order::fnv,
 };
 
 /// How many fields one place can have. Further keys are data.

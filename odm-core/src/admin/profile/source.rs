@@ -6,8 +6,9 @@ use mongodb::Database;
 use super::Profile;
 use crate::{
     Error, Result,
-    admin::{Progress, migrate::OnProgress},
+    admin::progress::{OnProgress, Progress},
     bson::{Document, RawDocumentBuf, doc},
+    store::{CATALOGUE, LOCKS, tasks},
 };
 
 /// How many documents are read between two reports of progress.
@@ -23,7 +24,7 @@ pub(crate) struct Listed {
 impl Listed {
     /// Whether it stores documents of the user's: it is no view, and none of the library's own collections.
     pub fn holds_data(&self) -> bool {
-        !self.is_view && !self.name.contains("_odm_")
+        !self.is_view && ![CATALOGUE, LOCKS, tasks::COLLECTION].iter().any(|own| self.name.ends_with(own))
     }
 }
 

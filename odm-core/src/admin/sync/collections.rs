@@ -77,14 +77,12 @@ impl SyncAction {
         plan: &mut SyncPlan,
     ) -> Result<()> {
         let (kind, mut wanted) = (kind_of(model), self.sharing(model).flat_map(settings_of).collect::<Document>());
-        let mut records = Vec::new();
+        let records = self.release_records(model, catalogue)?;
         if !self.indexes_only && !model.shape.is_time_series() {
             let schema = validator::render(&self.odm.engine().models, model, |model| catalogue.of(model).oldest);
             wanted.extend(self.validation(model, schema, existing, plan).await?);
         }
-        if !self.indexes_only {
-            records = self.release_records(model, catalogue)?;
-        }
+
         if existing.is_some() && !records.is_empty() {
             self.refuse_other_windows(model).await?;
         }

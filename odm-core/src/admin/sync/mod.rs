@@ -11,10 +11,14 @@ mod sharding;
 
 use std::{fmt, sync::Arc};
 
-use crate::{Error, Odm, Result, bson::Document, schema::link::LinkedModel, store::action::awaitable};
+use crate::{
+    Error, Odm, Result,
+    bson::Document,
+    schema::link::LinkedModel,
+    store::{UNAUTHORIZED, action::awaitable},
+};
 
 const NAMESPACE_EXISTS: i32 = 48;
-const UNAUTHORIZED: i32 = 13;
 
 /// A sync that runs when awaited, and gives the plan that it applied.
 #[must_use = "a sync does nothing until it is awaited"]

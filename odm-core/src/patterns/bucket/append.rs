@@ -22,7 +22,7 @@ use crate::{
         model::BucketShape,
         order::{Key, Number},
     },
-    store::{commands, target::Target, transaction::Patience},
+    store::{commands, patience::Patience, target::Target},
 };
 
 /// How many groups' numbers are remembered.

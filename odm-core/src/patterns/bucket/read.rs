@@ -173,8 +173,14 @@ impl Unpacker {
                 self.waiting.push(event);
             }
         }
-        let edge = if self.descending == Some(true) { buckets.shape.end_key } else { buckets.shape.start_key };
-        Ok(field(edge)?.as_datetime().map(|edge| edge.timestamp_millis()))
+        let time = |key| Ok::<_, crate::Error>(field(key)?.as_datetime().map(|time| time.timestamp_millis()));
+        Ok(match (self.descending, buckets.shape.window_millis) {
+            // Not the bucket's own end, which is earlier if the window has grown since.
+            (Some(true), Some(window)) => time(buckets.shape.start_key)?
+                .and_then(|start| Some(buckets.window_start(start)?.saturating_add(window))),
+            (Some(true), None) => time(buckets.shape.end_key)?,
+            _ => time(buckets.shape.start_key)?,
+        })
     }
 
     /// The events whose turn has come, as an array.

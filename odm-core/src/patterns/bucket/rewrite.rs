@@ -9,7 +9,7 @@ use crate::{
     codec::{Raw, Tag, Writer, from_bytes, splice, value::with_raw},
     query::{Condition, compile::Match},
     schema::{BOOKKEEPING, model::BucketShape, order},
-    store::{target::Target, transaction::Patience},
+    store::{patience::Patience, target::Target},
 };
 
 /// What becomes of one event.

@@ -20,9 +20,9 @@ use crate::{
         tree::{TreeShape, holds_any},
     },
     store::{
+        patience::Patience,
         read::Query,
         target::{Call, Target},
-        transaction::Patience,
         write::{Image, InsertMode, Inserted, Intent, Job, UpdateRequest, in_batches},
     },
 };

@@ -148,15 +148,13 @@ impl LinkedModel {
         for step in versions.steps.iter().filter(|step| step.to > versions.current) {
             let Change::Remove(removed) = step.change else { continue };
             let removed = crate::query::compile::join(step.each.unwrap_or_default(), removed);
-            let is_needed =
-                |path: &Path| path.dotted() == removed && path.field().is_some_and(|field| !field.may_be_missing());
-            if let Some(path) = self.outline().into_iter().find(is_needed) {
-                return refuse(
-                    self.shape,
-                    &path,
-                    format!("is removed in version {}, so make it an `Option` or give it a default", step.to),
-                );
-            }
+            let Some(path) = self.outline().into_iter().find(|path| path.dotted() == removed) else { continue };
+            let remedy = match path.field() {
+                Some(field) if field.is_owned() => "which this release would still write; remove its attribute",
+                Some(field) if !field.may_be_missing() => "so make it an `Option` or give it a default",
+                _ => continue,
+            };
+            return refuse(self.shape, &path, format!("is removed in version {}, {remedy}", step.to));
         }
         Ok(())
     }
@@ -237,15 +235,10 @@ impl Survey {
                 false => Ok(()),
             };
         }
-        let steps = match shape {
-            Shape::List { item, .. } => vec![Step::Each { item, filter: None }],
-            Shape::Map { value, .. } => vec![Step::Values { value }],
-            Shape::Enum(shape) => (0..shape.variants.len()).map(|index| Step::Variant(shape, index)).collect(),
-            other => fields_of(other).iter().map(Step::Field).collect(),
-        };
+
         let depth = self.enclosing.len();
         self.enclosing.extend(shape.type_id());
-        for step in steps {
+        for step in shape.steps() {
             let path = path.join(step);
             if let Some(field) = path.field().filter(|field| !field.declared.is_empty()) {
                 field.declared.iter().try_for_each(|declared| self.check(&path, declared))?;

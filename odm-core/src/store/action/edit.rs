@@ -11,7 +11,7 @@ use crate::{
     bson::Bson,
     codec::to_bson,
     query::edit::changes,
-    store::{options::option_setters, target::Call, transaction::Patience, write::Image},
+    store::{options::option_setters, patience::Patience, target::Call, write::Image},
 };
 
 /// A document that was read in order to be changed. It derefs to the model.
@@ -94,12 +94,10 @@ impl<M: Model> Save<'_, M> {
         if actions.is_empty() {
             return Ok(());
         }
-        // A model may leave its `_id` undeclared.
-        let mut read = edit.read.clone();
-        read.as_document_mut().map(|fields| fields.insert("_id", edit.id.clone()));
-        let (id, request) = target.request_on(&read, actions, expected)?;
+
+        let request = target.request_on(edit.id.clone(), &edit.read, actions, expected)?;
         let (_, stored) = self.call.write("save", target.update_first(request, Image::New)).await?;
-        edit.value = target.decode(&stored.ok_or_else(|| target.model.not_found(&id))?).await?;
+        edit.value = target.decode_written(&stored.ok_or_else(|| target.model.not_found(&edit.id))?).await?;
         edit.read = to_bson(&edit.value)?;
         Ok(())
     }

@@ -1,4 +1,4 @@
-use std::{collections::HashSet, marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc};
 
 use futures_util::{
     StreamExt, TryStreamExt,
@@ -10,8 +10,8 @@ use crate::{
     Model, Odm, Result,
     bson::{Bson, Document, doc},
     codec::{Plain, Raw, splice},
-    query::{Condition, FieldRef, Fields, Filter, Path, Sort, Step, View, compile::expression, kind::Equatable},
-    schema::{BOOKKEEPING, order::Key},
+    query::{Condition, FieldRef, Fields, Filter, Sort, View, kind::Equatable},
+    schema::BOOKKEEPING,
     store::{
         options::option_setters,
         read::{Batches, Query, SCORE},
@@ -172,7 +172,7 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
         };
         path.refuse_shared()?;
         let (target, query) = self.scoped()?;
-        let values = self.call.read("distinct", distinct(target, query, &path)).await?;
+        let values = self.call.read("distinct", target.distinct(query, &path)).await?;
         let decode = |value: &Bson| crate::codec::value::with_raw(value, read)?;
         let unreadable = |cause: crate::codec::CodecError| M::model().unreadable(&[], cause.at(&path));
         values.iter().map(|value| decode(value).map_err(unreadable)).collect()
@@ -236,51 +236,4 @@ impl<V: Send> Output<V> {
         }
         Ok(groups)
     }
-}
-
-async fn distinct(target: Target<'_>, mut query: Query, path: &Path) -> Result<Vec<Bson>> {
-    let mut parts = path
-        .steps
-        .split_inclusive(Step::fans_out)
-        .chain(path.steps.last().filter(|last| last.fans_out()).map(|_| &[][..]));
-    let (mut root, mut from, mut stages) = (path.root, expression::root(), Vec::new());
-    for steps in &mut parts {
-        let (each, within) = match steps.split_last() {
-            Some((Step::Each { item, filter }, within)) => (Some((item, filter)), within),
-            _ => (None, steps),
-        };
-        let value = expression::value(&Path::root(root).extended(within), &from);
-        query.uses.extend(query.uses.is_empty().then(|| value.clone()));
-        stages.push(doc! { "$project": { "v": value } });
-        from = "$v".into();
-        if let Some((item, filter)) = each {
-            stages.push(doc! { "$unwind": "$v" });
-            stages.extend(
-                filter
-                    .as_deref()
-                    .map(|filter| expression::condition(filter, &from))
-                    .transpose()?
-                    .map(|test| doc! { "$match": { "$expr": test } }),
-            );
-            root = *item;
-        }
-    }
-    let plan = target.plan_query(&query).await?;
-    if let (Some(first), Some(value)) = (stages.first_mut(), query.uses.first()) {
-        *first = doc! { "$project": { "v": target.model.shape.versions.across(value.clone(), &plan.others) } };
-    }
-    let stages = [
-        target.stages(&query, &plan),
-        stages,
-        vec![doc! { "$group": { "_id": "$v" } }, doc! { "$sort": { "_id": 1 } }],
-    ]
-    .concat();
-    let (mut values, mut seen) = (Vec::new(), HashSet::new());
-    for group in plan.reader(target).aggregate(stages, 20_000).await?.all().await? {
-        let value = Raw::document(&group).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;
-        if value != Bson::Null && seen.insert(Key::of(&path.shape().natural(&value))) {
-            values.push(value);
-        }
-    }
-    Ok(values)
 }

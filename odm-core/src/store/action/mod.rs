@@ -11,6 +11,7 @@ mod output;
 mod page;
 mod replace;
 mod roll_up;
+mod transaction;
 mod update;
 mod watch;
 mod writer;
@@ -25,7 +26,8 @@ pub use insert::{Insert, InsertMany};
 pub use page::{OffsetPage, Page};
 pub use replace::Replace;
 pub use roll_up::{RollUp, Summed};
-pub use update::{Counts, Document, UpdateMany, UpdateOne, Updated, Upsert, Upserted};
+pub use transaction::Transaction;
+pub use update::{Counts, GivesDocument, UpdateMany, UpdateOne, Updated, Upsert, Upserted};
 pub use watch::{Changes, Event, ResumeToken, Watch};
 pub use writer::Writer;
 

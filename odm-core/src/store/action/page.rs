@@ -1,8 +1,8 @@
 use super::Find;
 use crate::{
     Model, Result,
-    query::{Path, sort::SortKey},
-    store::read::{Query, paging::Keyset},
+    query::{Path, paging::Keyset, sort::SortKey},
+    store::read::Query,
 };
 
 /// One page of a keyset listing.

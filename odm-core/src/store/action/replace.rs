@@ -34,19 +34,16 @@ impl Odm {
 }
 
 impl Target<'_> {
-    /// A request on the document with `image`'s id that holds only at `image`'s revision.
+    /// A request on the document with this id that holds only at `image`'s revision.
     pub(super) fn request_on(
         self,
+        id: Bson,
         image: &Bson,
         actions: Vec<Action>,
         mut expected: Expected,
-    ) -> Result<(Bson, UpdateRequest)> {
-        let id = self.model.id.value(image).map(|id| id.into_owned());
-        let id = id.ok_or_else(|| {
-            Error::Usage(format!("this `{}` has no `_id` to find its document by", self.model.shape.name))
-        })?;
+    ) -> Result<UpdateRequest> {
         expected.extend(self.model.role(Role::Revision).map(|path| (path.clone(), path.natural(image))));
-        Ok((id.clone(), UpdateRequest { query: Query::new(self.scoped(self.model.has_id(id))?), actions, expected }))
+        Ok(UpdateRequest { query: Query::new(self.scoped(self.model.has_id(id))?), actions, expected })
     }
 }
 
@@ -62,13 +59,17 @@ impl<M: Model> Replace<M> {
     async fn run(self) -> Result<M> {
         let (target, image) = (self.call.target()?, to_bson(&self.value)?);
         let whole = Action { path: target.model.root.clone(), operation: Operation::Set(image.clone()) };
-        let (id, request) = target.request_on(&image, vec![whole], Vec::new())?;
+        let id = target.model.id.value(&image).map(|id| id.into_owned());
+        let id = id.ok_or_else(|| {
+            Error::Usage(format!("this `{}` has no `_id` to find its document by", target.model.shape.name))
+        })?;
+        let request = target.request_on(id.clone(), &image, vec![whole], Vec::new())?;
         if self.upsert {
             let upserted = self.call.write("replace", target.upsert(request, to_bytes(&image)?)).await?;
             return upserted.decode(target).await.map(Upserted::into_inner);
         }
         let (_, stored) = self.call.write("replace", target.update_first(request, Image::New)).await?;
-        target.decode(&stored.ok_or_else(|| target.model.not_found(&id))?).await
+        target.decode_written(&stored.ok_or_else(|| target.model.not_found(&id))?).await
     }
 }
 

@@ -43,9 +43,11 @@ impl<M> Upserted<M> {
 }
 
 /// An update that gives its counts.
+#[doc(hidden)]
 pub struct Counts;
 /// An update that gives the document, if one matched.
-pub struct Document;
+#[doc(hidden)]
+pub struct GivesDocument;
 
 /// An update of one document.
 #[must_use = "a write does nothing until it is awaited"]
@@ -163,17 +165,17 @@ impl<M: Model, Gives> UpdateOne<M, Gives> {
         self
     }
 
-    fn giving(self, image: Image) -> UpdateOne<M, Document> {
+    fn giving(self, image: Image) -> UpdateOne<M, GivesDocument> {
         UpdateOne { call: self.call, id: self.id, query: self.query, update: self.update, image, gives: PhantomData }
     }
 
     /// Gives the document as it is after the update.
-    pub fn returning_new(self) -> UpdateOne<M, Document> {
+    pub fn returning_new(self) -> UpdateOne<M, GivesDocument> {
         self.giving(Image::New)
     }
 
     /// Gives the document as it was before the update.
-    pub fn returning_old(self) -> UpdateOne<M, Document> {
+    pub fn returning_old(self) -> UpdateOne<M, GivesDocument> {
         self.giving(Image::Old)
     }
 
@@ -199,12 +201,12 @@ impl<M: Model> UpdateOne<M> {
     }
 }
 
-impl<M: Model> UpdateOne<M, Document> {
+impl<M: Model> UpdateOne<M, GivesDocument> {
     async fn run(self) -> Result<Option<M>> {
         let (image, (call, request, _)) = (self.image, self.into_parts()?);
         let target = call.target()?;
         match call.write("update", target.update_first(request, image)).await?.1 {
-            Some(document) => target.decode(&document).await.map(Some),
+            Some(document) => target.decode_written(&document).await.map(Some),
             None => Ok(None),
         }
     }
@@ -224,8 +226,8 @@ impl<M: Model> Upsert<M> {
 impl Upserted<Vec<u8>> {
     pub(super) async fn decode<M: Model>(self, target: Target<'_>) -> Result<Upserted<M>> {
         match self {
-            Upserted::Updated(document) => target.decode(&document).await.map(Upserted::Updated),
-            Upserted::Inserted(document) => target.decode(&document).await.map(Upserted::Inserted),
+            Upserted::Updated(document) => target.decode_written(&document).await.map(Upserted::Updated),
+            Upserted::Inserted(document) => target.decode_written(&document).await.map(Upserted::Inserted),
         }
     }
 }
@@ -269,6 +271,6 @@ impl<M: Model, State> UpdateMany<M, State> {
 }
 
 awaitable!([M: Model] UpdateOne<M> => Updated);
-awaitable!([M: Model] UpdateOne<M, Document> => Option<M>);
+awaitable!([M: Model] UpdateOne<M, GivesDocument> => Option<M>);
 awaitable!([M: Model] Upsert<M> => Upserted<M>);
 awaitable!([M: Model, State: HasFilter + 'static] UpdateMany<M, State> => Updated);

@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     Error, Model, Odm, Result,
     codec::to_bytes,
-    store::{DriverError, target::Call, write::InsertMode},
+    store::{target::Call, write::InsertMode},
 };
 
 /// A batch is sent at this size even if it has few values.
@@ -69,7 +69,7 @@ impl Odm {
 }
 
 fn stopped<E>(_: E) -> Error {
-    Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down"))
+    Error::shutting_down()
 }
 
 impl<M: Model> Writer<M> {

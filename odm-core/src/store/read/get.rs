@@ -81,9 +81,7 @@ impl Target<'_> {
         let is_id = path.dotted() == "_id";
         let key_of = |document: &[u8]| -> Result<Bson> {
             Ok(match is_id {
-                true => {
-                    path.shape().natural(&Raw::document(document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?)
-                }
+                true => path.shape().natural(&Raw::document(document).id()?),
                 false => path.natural(&Raw::document(&self.model.shape.current_form(document)?).to_bson()?),
             })
         };

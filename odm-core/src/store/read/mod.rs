@@ -1,6 +1,7 @@
 //! The one read path: a query is planned for every stored version, sent, and its batches decoded.
 
 mod batches;
+mod distinct;
 mod get;
 
 mod plan;
@@ -9,7 +10,6 @@ pub(super) mod write_back;
 
 use std::sync::atomic::Ordering;
 
-pub(crate) use crate::query::paging;
 pub(crate) use batches::{Batch, Batches};
 pub(crate) use plan::{Plan, Query, SCORE};
 
@@ -61,6 +61,11 @@ impl Target<'_> {
             Err(error) => schema::decode(&Box::pin(self.completed(document, error)).await?),
             value => value,
         }
+    }
+
+    /// [`decode`](Self::decode) for what a write returns. The error must not pass for one that changed nothing.
+    pub async fn decode_written<M: Model>(self, document: &[u8]) -> Result<M> {
+        self.decode(document).await.map_err(|error| error.after(u64::from(!self.in_transaction())))
     }
 
     /// A document that is older than a rule lacks the rule's field. This computes it, and stores nothing.

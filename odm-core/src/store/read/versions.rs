@@ -13,12 +13,7 @@ use crate::{
     bson::{Bson, Document, doc},
     codec::{Raw, from_bson},
     query::compile::Match,
-    store::{
-        CATALOGUE,
-        options::Options,
-        target::Target,
-        transaction::{self, Patience},
-    },
+    store::{CATALOGUE, options::Options, patience::Patience, target::Target, transaction},
 };
 
 /// How many documents one query converts before it asks for a migration.

@@ -1,5 +1,7 @@
 //! Storing documents in the current version.
 
+use std::borrow::Cow;
+
 use futures_util::future::BoxFuture;
 use mongodb::options::FindOptions;
 
@@ -7,10 +9,10 @@ use super::Job;
 use crate::{
     Error, Result,
     bson::{Bson, doc},
-    codec::{Raw, from_bytes},
+    codec::{Raw, from_bytes, splice},
     query::compile::Match,
     schema::validator,
-    store::{rule::Need, target::Target},
+    store::{commands, rule::Need, target::Target},
 };
 
 /// How many documents share a transaction.
@@ -47,8 +49,9 @@ impl Target<'_> {
         while let Some(batch) = batches.pop() {
             match (self.convert_batch(batch, dry_run).await, batch) {
                 (Ok(count), _) => converted.count += count,
+                (Err(Error::TooLarge(_)), [_, _, ..]) => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
                 (Err(error), _) if self.in_transaction() => return Err(error),
-                (Err(error), _) if !concerns_a_document(&error) => return Err(error.after(converted.count)),
+                (Err(error), _) if !error.concerns_a_document() => return Err(error.after(converted.count)),
                 (Err(error), [id]) => converted.failures.push((id.clone(), error)),
                 (Err(_), _) => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
             }
@@ -67,22 +70,47 @@ impl Target<'_> {
         }
     }
 
-    /// Runs the steps, and has the server judge their results by the current validator. Nothing is stored.
-    async fn rehearse(self, ids: &[Bson]) -> Result<u64> {
+    /// Within a transaction nobody else can have changed a document, so it is replaced without being decoded.
+    pub(super) async fn replace_converted(self, ids: &[Bson]) -> Result<u64> {
+        let statement = |document: Vec<u8>| {
+            let filter = splice::with(splice::EMPTY.bytes, "q._id", Raw::document(&document).get("_id")?)?;
+            Ok(splice::with(&filter, "u", Some(Raw::document(&document)))?)
+        };
+        let statements = self.converted(ids).await?.into_iter().map(statement).collect::<Result<Vec<_>>>()?;
+        let count = statements.len() as u64;
+        for command in commands(statements) {
+            self.update_command(&command, true).await?;
+        }
+        Ok(count)
+    }
+
+    /// Those of these documents that have another version, in the current one.
+    async fn converted(self, ids: &[Bson]) -> Result<Vec<Vec<u8>>> {
         let (model, mut results, mut bytes) = (self.model.shape, Vec::new(), 0);
-        let mut batches = self.find(Match::one_of("_id", ids.to_vec()).render(), FindOptions::default()).await?;
+        let options = FindOptions::builder().batch_size(ids.len() as u32 + 1).build();
+        let mut batches = self.find(Match::one_of("_id", ids.to_vec()).render(), options).await?;
         while let Some(batch) = batches.next().await? {
             for document in batch.documents()? {
                 let document = document?;
-                let result = model.convert(document, model.version_of(document)?, model.versions.current)?;
-                self.model.check_size(&result)?;
-                bytes += result.len();
-                results.push(Raw::document(&result).to_bson()?);
+                if let Cow::Owned(result) =
+                    model.convert(document, model.version_of(document)?, model.versions.current)?
+                {
+                    self.model.check_size(&result)?;
+                    bytes += result.len();
+                    results.push(result);
+                }
             }
             if bytes > 8 << 20 && ids.len() > 1 {
                 return Err(Error::TooLarge("the documents do not fit one command".into()));
             }
         }
+        Ok(results)
+    }
+
+    /// Runs the steps, and has the server judge their results by the current validator. Nothing is stored.
+    async fn rehearse(self, ids: &[Bson]) -> Result<u64> {
+        let results = self.converted(ids).await?.into_iter().map(|result| Raw::document(&result).to_bson());
+        let (model, results) = (self.model.shape, results.collect::<Result<Vec<_>, _>>()?);
         let count = results.len() as u64;
         if model.validation.action != "error" || model.validation.level != "strict" {
             return Ok(count);
@@ -112,18 +140,4 @@ impl Target<'_> {
         }
         Err(Error::Invalid { collection: self.model.collection.clone(), violations })
     }
-}
-
-fn concerns_a_document(error: &Error) -> bool {
-    use Error::*;
-    matches!(
-        error,
-        Upgrade { .. }
-            | Decode { .. }
-            | Encode(_)
-            | UnknownVersion { .. }
-            | Duplicate { .. }
-            | Invalid { .. }
-            | TooLarge(_)
-    )
 }

@@ -33,7 +33,7 @@ impl Target<'_> {
         }
         let (need, given) = (self.plan().delete, Match::of(&filter)?);
         // While a chunk moves, only a write of one document with its shard key is sure to find it.
-        let is_routed = if many { self.model.shard_key.is_empty() } else { self.model.is_routed(&given) };
+        let is_routed = if many { self.model.shard_key.is_empty() } else { self.is_routed(&given) };
         let planned =
             if need == Need::Nothing && is_routed { Some(self.steady(given.clone(), &[]).await?) } else { None };
         let Some((compiled, _, None)) = planned else {

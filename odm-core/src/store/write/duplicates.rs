@@ -39,9 +39,17 @@ impl Target<'_> {
 
     /// Looking for a value that is about to change could leave out a document that is no duplicate.
     fn refuse_unknown_keys(self, unique: &[&Index]) -> Result<()> {
-        let has_hook = self.plan().rules.iter().any(|rule| self.odm.engine().rules[*rule].derives().is_none());
-        let mut derived =
-            self.model.declared.iter().filter(|path| path.field().is_some_and(|field| field.is_derived()));
+        let has_hook = self
+            .plan()
+            .rules
+            .iter()
+            .map(|rule| &self.odm.engine().rules[*rule])
+            .any(|rule| rule.is_hook() || rule.is_for_mixed_versions());
+        let mut derived = self
+            .model
+            .declared
+            .iter()
+            .filter(|path| path.field().is_some_and(|field| field.is_derived() || field.keep_last().is_some()));
         let is_key = |path: &str| unique.iter().flat_map(|index| index.keys.keys()).any(|key| overlaps(key, path));
         match has_hook || derived.any(|path| is_key(&path.dotted())) || self.plan().layout.is_some() {
             true => Err(Error::Usage(format!(

@@ -52,7 +52,7 @@ impl Work {
         // Hooks are first among a model's rules, and should hear only of writes that nothing refused.
         for is_hook in [false, true] {
             for (model, deltas) in &waves {
-                for rule in rules(*model).filter(|rule| rule.derives().is_none() == is_hook) {
+                for rule in rules(*model).filter(|rule| rule.is_hook() == is_hook) {
                     rule.confirm(self, *model, deltas).await?;
                 }
             }

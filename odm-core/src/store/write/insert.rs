@@ -12,7 +12,6 @@ use crate::{
     query::arithmetic,
     schema::{Shape, constraint, declaration::Role},
     store::{
-        DriverError,
         handle::Reply,
         merger::Batcher,
         rule::Need,
@@ -126,7 +125,7 @@ impl Target<'_> {
             _ => None,
         };
         if let (Some(lane), Some(document)) = (lane.clone(), documents.pop_if(|_| lane.is_some())) {
-            let lost = || Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down")));
+            let lost = || Err(Error::shutting_down());
             let merged = self
                 .odm
                 .site()

@@ -16,12 +16,12 @@ use crate::{
     query::{Path, apply::apply, compile::Match, update::Action},
     schema::order::Key,
     store::{
-        DriverError,
         options::Options,
+        patience::Patience,
         read::Query,
         rule::{Need, Rebuild},
         target::{Call, Target},
-        transaction::{self, Patience},
+        transaction,
     },
 };
 
@@ -109,7 +109,7 @@ impl Job {
             }
             self.attempt_alone(Target { odm: &tx, ..target }, ids, may_share.then_some(parent)).await.map(Some)
         };
-        let lost = || Err(Error::OutcomeUnknown(DriverError::plain("the runtime is shutting down")));
+        let lost = || Err(Error::shutting_down());
         match (transaction::run(target.odm, target.options, body).await?, target.lane(parent.get().cloned())) {
             (Some(outcome), _) => Ok(outcome),
             (None, Some(lane)) => {
@@ -133,6 +133,9 @@ impl Job {
     /// `parent` is told which parent the first chosen document has.
     async fn attempt(&self, target: Target<'_>, ids: &[Bson], parent: Option<&OnceLock<Key>>) -> Result<Outcome> {
         let (model, engine) = (target.model.index, target.odm.engine());
+        if matches!(self, Job::Convert) && target.in_transaction() && target.model.shard_key.is_empty() {
+            return Ok(Outcome { matched: target.replace_converted(ids).await?, ..Outcome::default() });
+        }
         let mut work = match self {
             Job::Rebuild { dry_run: true, .. } => Work::dry_run(target.odm),
             _ => Work::new(target.odm, target.options),

@@ -75,6 +75,22 @@ impl Error {
         self.after(earlier + committed)
     }
 
+    /// Whether the error lies in the data, and not in the server, the connection or the call.
+    pub(crate) fn concerns_a_document(&self) -> bool {
+        use Error::*;
+        !matches!(
+            self,
+            Driver(_)
+                | Connection(_)
+                | OutcomeUnknown(_)
+                | Timeout
+                | UpkeepPending(_)
+                | Usage(_)
+                | NeedsMigration { .. }
+                | Partial { .. }
+        )
+    }
+
     pub(crate) fn without_progress(self) -> Self {
         if let Error::Partial { cause, .. } = self { *cause } else { self }
     }

@@ -98,7 +98,7 @@ impl Target<'_> {
         let planned = self.plan_query(&request.query).await?;
         // A write that lacks the shard key can miss a document whose chunk is moving, so it first reads the key.
         let moves = |key: &Path| stamped.iter().any(|action| overlaps(&key.dotted(), &action.path.declared_prefix()));
-        if !self.model.is_routed(&planned.filter) || self.model.shard_key.iter().any(moves) {
+        if !self.is_routed(&planned.filter) || self.model.shard_key.iter().any(moves) {
             return Ok((need, None));
         }
         let guards = operators.guards(&planned.filter).and(Match::all(expected));

@@ -219,7 +219,7 @@ impl Work {
     pub(super) fn adopt(&mut self, model: usize, document: &[u8]) -> Result<EntryId> {
         let shape = self.engine.models[model].shape;
         let read = |bytes: &[u8]| Raw::document(bytes).to_bson().map_err(|cause| shape.unreadable(document, cause));
-        let id = Raw::document(document).get("_id")?.map_or(Ok(Bson::Null), Raw::to_bson)?;
+        let id = Raw::document(document).id()?;
         if let Some(known) = self.by_id.get(&(model, Key::of(&id))) {
             return Ok(*known);
         }
