@@ -106,7 +106,7 @@ pub trait Stored: Sized + 'static {
 /// Encodes a struct, or any other value that is stored as a document.
 pub fn to_bytes<T: Stored>(value: &T) -> Result<Vec<u8>, CodecError> {
     Writer::with_scratch(|out| match value.write(out)? {
-        Tag::DOCUMENT => Ok(out.bytes().to_vec()),
+        Tag::DOCUMENT => Ok(out.take_bytes()),
         other => Err(CodecError::wrong_type("a document", other)),
     })
 }

@@ -23,7 +23,7 @@ pub(crate) struct Elements<'a>(pub(super) Reader<'a>);
 impl<'a> Iterator for Elements<'a> {
     type Item = Result<Element<'a>, CodecError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.0.element().inspect_err(|_| self.0.rest = &[]).transpose()
     }

@@ -40,6 +40,16 @@ impl Writer {
         &self.bytes
     }
 
+    /// What a scratch writer holds. A buffer that would not be kept is handed over, and not copied.
+    #[inline]
+    pub(crate) fn take_bytes(&mut self) -> Vec<u8> {
+        if self.bytes.len() > KEPT_SCRATCH { std::mem::take(&mut self.bytes) } else { self.bytes.clone() }
+    }
+
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.bytes.reserve(more);
+    }
+
     pub(crate) fn clear(&mut self) {
         self.bytes.clear();
         self.depth = 0;
@@ -147,7 +157,7 @@ impl Writer {
         key: &str,
         write: impl FnOnce(&mut Self) -> Result<Tag, CodecError>,
     ) -> Result<(), CodecError> {
-        if key.contains('\0') {
+        if key.bytes().any(|byte| byte == 0) {
             return Err(CodecError::invalid("keys without a NUL character"));
         }
         let start = self.bytes.len();

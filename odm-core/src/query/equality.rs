@@ -5,7 +5,7 @@
 
 use super::{
     Condition, Path, Step,
-    condition::{Comparison, Test, is_nan},
+    condition::{Comparison, Node, Test, is_nan},
     untyped::holds_fields,
 };
 use crate::{
@@ -17,7 +17,10 @@ use crate::{
 impl Condition {
     /// The value at `path` reads as `value`, which may be in its stored or its natural form.
     pub(crate) fn equals(path: &Path, value: Bson) -> Self {
-        Self::one_of(path, [value])
+        match path.plain_key() {
+            Some(_) if value != Bson::Null => Self(Node::Test(path.clone(), Test::In(vec![value]))),
+            _ => Self::one_of(path, [value]),
+        }
     }
 
     pub(crate) fn one_of(path: &Path, values: impl IntoIterator<Item = Bson>) -> Self {

@@ -62,7 +62,7 @@ pub struct Task {
     pub stored: usize,
     /// The concurrent callers, which share a turn's calls.
     pub callers: usize,
-    /// The calls in one side's turn. Short turns keep the sides close together in time.
+    /// The calls in one side's turn. A turn is short, to keep the sides close in time, but outlasts its cold caches.
     pub calls: usize,
     /// The timed rounds, each a turn for every side. A fifth as many go before them, untimed.
     pub rounds: usize,
@@ -73,16 +73,16 @@ const fn task(name: &'static str, call: Call, stored: usize, callers: usize, cal
 }
 
 pub const TASKS: [Task; 14] = [
-    task("Small: create", Call::CreateSmall, 0, 1, 20, 250),
-    task("Small: update", Call::UpdateSmall, 10_000, 1, 20, 250),
-    task("Small: find by id", Call::Get, 10_000, 1, 20, 250),
-    task("Small: find by foreign key", Call::FindByOwner, 10_000, 1, 20, 250),
+    task("Small: create", Call::CreateSmall, 0, 1, 200, 50),
+    task("Small: update", Call::UpdateSmall, 10_000, 1, 200, 50),
+    task("Small: find by id", Call::Get, 10_000, 1, 200, 50),
+    task("Small: find by foreign key", Call::FindByOwner, 10_000, 1, 200, 50),
     task("Large: create", Call::CreateLarge, 0, 1, 1, 80),
-    task("Large: update", Call::UpdateLarge, 10, 1, 1, 150),
-    task("Nested: create", Call::CreateNested, 0, 1, 10, 150),
-    task("Nested: update", Call::UpdateNested, 2_000, 1, 10, 250),
-    task("Nested: find by a part's field", Call::FindByPart, 2_000, 1, 10, 150),
-    task("Nested: find by an element's field", Call::FindByElement, 2_000, 1, 10, 150),
+    task("Large: update", Call::UpdateLarge, 10, 1, 5, 50),
+    task("Nested: create", Call::CreateNested, 0, 1, 100, 30),
+    task("Nested: update", Call::UpdateNested, 2_000, 1, 200, 30),
+    task("Nested: find by a part's field", Call::FindByPart, 2_000, 1, 100, 30),
+    task("Nested: find by an element's field", Call::FindByElement, 2_000, 1, 100, 30),
     task("Bulk: read 30,000 small", Call::ReadAll, 30_000, 1, 1, 10),
     task("64 callers: find by id", Call::Get, 10_000, 64, 1_280, 10),
     task("64 callers: create", Call::CreateSmall, 0, 64, 1_280, 10),

@@ -101,6 +101,7 @@ impl Buckets {
 }
 
 /// Appends the document that has the elements `key`, those of `event`, and then `more`.
+#[inline]
 fn join(key: &[u8], event: Raw<'_>, more: &[u8], out: &mut Writer) -> Result<Tag, crate::codec::CodecError> {
     let start = out.open()?;
     out.put(key);

@@ -11,7 +11,7 @@ use super::{Buckets, join};
 use crate::{
     Result,
     bson::{Bson, doc},
-    codec::{Raw, Tag, Writer, splice, to_bytes},
+    codec::{Raw, Tag, Writer, to_bytes},
     query::{compile::Match, condition::Comparison},
     schema::order,
     store::{
@@ -71,14 +71,12 @@ impl Test {
         }
     }
 
-    fn holds(&self, event: &Event) -> bool {
+    fn holds(&self, time: i64, bucket: &Bson, at: usize) -> bool {
         match self {
-            Test::All(parts) => parts.iter().all(|part| part.holds(event)),
-            Test::Any(parts) => parts.iter().any(|part| part.holds(event)),
-            Test::Time(comparison, time) => comparison.accepts(event.time.cmp(time)),
-            Test::Place(comparison, other) => {
-                comparison.accepts(order::compare(&place(&event.bucket, event.at), other))
-            }
+            Test::All(parts) => parts.iter().all(|part| part.holds(time, bucket, at)),
+            Test::Any(parts) => parts.iter().any(|part| part.holds(time, bucket, at)),
+            Test::Time(comparison, other) => comparison.accepts(time.cmp(other)),
+            Test::Place(comparison, other) => comparison.accepts(order::compare(&place(bucket, at), other)),
         }
     }
 }
@@ -140,6 +138,7 @@ impl Unpacker {
             let batch = if this.wanted > 0 { source.next().await? } else { None };
             let Some(batch) = batch else { return Ok(None) };
             let mut edge = None;
+            this.bytes.reserve(batch.size() * 3 / 2);
             for bucket in batch.documents()? {
                 edge = this.take_in(&buckets, bucket?)?;
             }
@@ -158,19 +157,12 @@ impl Unpacker {
             // An event without a time sorts first, and is reported when it is decoded.
             let time =
                 stored.get(&time_key)?.filter(|time| time.tag == Tag::DATE).and_then(|time| time.bytes.try_into().ok());
-            let start = self.bytes.bytes().len();
-            let mut event =
-                Event { time: time.map_or(i64::MIN, i64::from_le_bytes), bucket: id.clone(), at, bytes: start..start };
-            if self.test.holds(&event) {
-                let id = if self.with_place {
-                    to_bytes(&doc! { "_id": place(&id, at) })?
-                } else {
-                    splice::EMPTY.bytes.into()
-                };
+            let (start, time) = (self.bytes.bytes().len(), time.map_or(i64::MIN, i64::from_le_bytes));
+            if self.test.holds(time, &id, at) {
+                let placed = self.with_place.then(|| to_bytes(&doc! { "_id": place(&id, at) })).transpose()?;
                 self.bytes.put(&[Tag::DOCUMENT.0, 0]);
-                join(&key, stored, &id[4..id.len() - 1], &mut self.bytes)?;
-                event.bytes.end = self.bytes.bytes().len();
-                self.waiting.push(event);
+                join(&key, stored, placed.as_ref().map_or(&[], |id| &id[4..id.len() - 1]), &mut self.bytes)?;
+                self.waiting.push(Event { time, bucket: id.clone(), at, bytes: start..self.bytes.bytes().len() });
             }
         }
         let time = |key| Ok::<_, crate::Error>(field(key)?.as_datetime().map(|time| time.timestamp_millis()));

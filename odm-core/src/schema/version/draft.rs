@@ -77,7 +77,8 @@ impl Draft {
         path.get(head(path).len() + 1..).map_or(Ok(Some(value)), |inner| splice::lookup(value, inner))
     }
 
-    /// Takes out the fields whose keys pass `test`, and adds those of the document that `step` writes for them.
+    /// Takes out the fields whose keys pass `test`, and puts those of the document that `step` writes in the place of
+    /// the first. That tends to be the model's own order, in which it decodes fastest.
     pub fn replace<E: From<CodecError>>(
         &mut self,
         test: impl Fn(&[u8]) -> bool,
@@ -86,17 +87,22 @@ impl Draft {
         let Self { bytes, fields, taken, made } = self;
         taken.clear();
         made.clear();
-        let start = taken.open()?;
+        let (start, mut before) = (taken.open()?, 0);
         fields.retain(|field| {
             let is_taken = test(field.key(bytes));
             if is_taken {
                 taken.put(&bytes[field.start..field.end]);
+            } else if taken.bytes().len() == 4 {
+                before += 1;
             }
             !is_taken
         });
         taken.close(start, Tag::DOCUMENT)?;
         let tag = step(Raw::document(taken.bytes()), made)?;
-        Ok(append(bytes, fields, Raw { tag, bytes: made.bytes() })?)
+        let kept = fields.len();
+        append(bytes, fields, Raw { tag, bytes: made.bytes() })?;
+        fields[before..].rotate_left(kept - before);
+        Ok(())
     }
 }
 
