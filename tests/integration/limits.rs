@@ -113,8 +113,14 @@ async fn a_filter_of_100_000_ids(db: &Odm) {
     let rename = db.update_many::<Folder>().filter(|f| f.id().is_in(ids())).set(|f| f.text().set("x"));
     assert_eq!(rename.await.unwrap().modified, 2);
     assert_eq!(db.delete_many::<Folder>().filter(|f| f.id().is_in(ids())).await.unwrap(), 2);
-    let texts = (0..100_000).map(|n| format!("{n:0200}"));
-    assert_too_large(db.find::<Folder>().filter(|f| f.text().is_in(texts)).await);
+    let by_texts =
+        |len: usize| db.find::<Folder>().filter(|f| f.text().is_in((0..100_000).map(|n| format!("{n:0len$}"))));
+    // MongoDB 8.3 answers a filter of 20 MB, and earlier versions refuse it.
+    match by_texts(200).await {
+        Ok(found) => assert_eq!(found, []),
+        refused => assert_too_large(refused),
+    }
+    assert_too_large(by_texts(500).await);
     assert_eq!(stored::<Folder>(db).await.len(), 1);
 }
 

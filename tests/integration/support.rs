@@ -62,6 +62,9 @@ pub async fn observed(database: &Database, schema: Schema) -> (Odm, Commands) {
 
 /// How many documents the server read for an explained query.
 pub fn examined(explained: &Document) -> u64 {
+    if let Ok(shards) = explained.get_document("shards") {
+        return shards.values().map(|shard| examined(shard.as_document().unwrap())).sum();
+    }
     let first_stage =
         explained.get_array("stages").ok().and_then(|stages| stages[0].as_document()?.get_document("$cursor").ok());
     let statistics = first_stage.unwrap_or(explained).get_document("executionStats").unwrap();

@@ -216,7 +216,9 @@ impl Error {
             | ErrorKind::ConnectionPoolCleared { .. } => {
                 (Error::Connection, format!("cannot reach the server: {}", error.kind))
             }
-            ErrorKind::InvalidArgument { message, .. } if message.contains("must be within") => {
+            ErrorKind::InvalidArgument { message, .. }
+                if ["must be within", "over maximum"].iter().any(|words| message.contains(words)) =>
+            {
                 return Error::TooLarge(message.clone());
             }
             other => (Error::Driver, other.to_string()),

@@ -169,14 +169,19 @@ impl Context<'_> {
         }
     }
 
-    fn children(&self, Children { model, by, when }: &Children) -> TokenStream {
+    /// Checks that `path` refers to this type. The compiler blames the inferred field type, so that has the path's span.
+    fn refers_back(&self, path: &FieldPath) -> TokenStream {
         let own = &self.own;
-        let (by, when) = (path_fn(quote!(check::by::<#own, _, _, _, _, _>), model, by), condition(model, when));
+        quote_spanned!(span_of(&path.0)=> check::by::<#own, _, _, _, _, _>)
+    }
+
+    fn children(&self, Children { model, by, when }: &Children) -> TokenStream {
+        let (by, when) = (path_fn(self.refers_back(by), model, by), condition(model, when));
         quote!(__odm::declaration::Children { model: <#model as __odm::Model>::model, by: #by, when: #when })
     }
 
     fn reference(&self, reference: &Reference, field: &Field, record: &Record) -> TokenStream {
-        let (ty, own) = (&field.ty, &self.own);
+        let ty = &field.ty;
         let (target, count) = match &reference.to {
             Some((model, _)) => (model.to_token_stream(), quote!(__odm::kind::Always)),
             None => (
@@ -187,9 +192,8 @@ impl Context<'_> {
         let to = optional(
             reference.to.as_ref().map(|(_, key)| path_fn(quote!(check::key::<#ty, _, _, _, _, _>), &target, key)),
         );
-        let mirror = optional(
-            reference.mirror.as_ref().map(|mirror| path_fn(quote!(check::by::<#own, _, _, _, _, _>), &target, mirror)),
-        );
+        let mirror =
+            optional(reference.mirror.as_ref().map(|mirror| path_fn(self.refers_back(mirror), &target, mirror)));
         let copies = reference.copies.iter().filter_map(|copy| {
             let (position, frozen) = (record.position(&copy.field)?, copy.frozen);
             let sibling = &record.stored().nth(position)?.ty;

@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::{Filtered, HasFilter, Unfiltered, awaitable, get::stored_id};
+use super::{Filtered, HasFilter, NeedsFilterOrAll, awaitable, get::stored_id};
 use crate::{
     Identified, IntoId, Model, Odm, Result,
     query::{Condition, Fields, Filter},
@@ -21,7 +21,7 @@ pub struct Delete<M> {
 
 /// A delete of every document that matches, which gives their number. It has no sort or limit.
 #[must_use = "a write does nothing until it is awaited"]
-pub struct DeleteMany<M, State = Unfiltered> {
+pub struct DeleteMany<M, State> {
     call: Call,
     filter: Condition,
     purge: bool,
@@ -37,7 +37,7 @@ impl Odm {
     }
 
     /// Deletes every document that passes a `filter`, or `all` of them.
-    pub fn delete_many<M: Model>(&self) -> DeleteMany<M> {
+    pub fn delete_many<M: Model>(&self) -> DeleteMany<M, NeedsFilterOrAll> {
         DeleteMany { call: Call::new::<M>(self), filter: Condition::ALWAYS, purge: false, model: PhantomData }
     }
 }

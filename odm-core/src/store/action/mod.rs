@@ -32,7 +32,7 @@ pub use watch::{Changes, Event, ResumeToken, Watch};
 pub use writer::Writer;
 
 /// A write of many documents that has been given neither `filter` nor `all`, and so cannot be awaited.
-pub struct Unfiltered;
+pub struct NeedsFilterOrAll;
 
 /// A write of many documents that says which.
 pub struct Filtered;

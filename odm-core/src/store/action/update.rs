@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::{Filtered, HasFilter, Unfiltered, awaitable, get::stored_id};
+use super::{Filtered, HasFilter, NeedsFilterOrAll, awaitable, get::stored_id};
 use crate::{
     Error, Identified, IntoId, Model, Odm, Result,
     bson::Bson,
@@ -62,7 +62,7 @@ pub struct UpdateOne<M, Gives = Counts> {
 
 /// An update of every document that matches. It has no sort or limit.
 #[must_use = "a write does nothing until it is awaited"]
-pub struct UpdateMany<M, State = Unfiltered> {
+pub struct UpdateMany<M, State> {
     call: Call,
     query: Query,
     update: Update<M>,
@@ -96,7 +96,7 @@ impl Odm {
     }
 
     /// Updates every document that passes a `filter`, or `all` of them.
-    pub fn update_many<M: Identified>(&self) -> UpdateMany<M> {
+    pub fn update_many<M: Identified>(&self) -> UpdateMany<M, NeedsFilterOrAll> {
         UpdateMany {
             call: Call::new::<M>(self),
             query: Query::new(Condition::ALWAYS),
