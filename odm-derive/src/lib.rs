@@ -1,6 +1,6 @@
 //! The derive macros of `odm-core`. Depend on that crate, which re-exports and documents them.
 //!
-//! `parse` turns attributes into one checked [`ast::Item`], and `expand` turns that into code.
+//! `parse` turns attributes into one checked `ast::Item`, and `expand` turns that into code.
 
 mod args;
 mod ast;

@@ -66,7 +66,10 @@ async fn the_judge_notices_each_kind_of_fault(database: mongodb::Database) {
         ("orders", doc! { "customer": 99 }),
     ];
     for (collection, fault) in faults {
-        database.collection::<Document>(collection).update_one(doc! {}, doc! { "$set": &fault }).await.unwrap();
+        let documents = database.collection::<Document>(collection);
+        let first =
+            documents.find_one(doc! {}).sort(doc! { "_id": 1 }).projection(doc! { "_id": 1 }).await.unwrap().unwrap();
+        documents.update_one(first, doc! { "$set": &fault }).await.unwrap();
         assert!(!oracle::differences(&database).await.is_empty(), "the judge missed {fault}");
         assert!(!db.verify().await.unwrap().is_clean(), "`verify` missed {fault}");
         assert!(db.repair().await.unwrap().is_clean());

@@ -135,6 +135,7 @@ impl Refusal {
             239 => ": the read outlasted the server's snapshot; read in pages, or `migrate` if older versions remain",
             286 => ": the server no longer has the history that the change stream would resume from",
             263 => ": a transaction cannot write a capped or time-series collection",
+            40573 => ": a change stream needs a replica set, and the server is a standalone",
             16755 => ": a GeoJSON value is not a valid geometry",
             _ => "",
         };
