@@ -30,6 +30,7 @@ impl<'a> Iterator for Elements<'a> {
 }
 
 impl<'a> Elements<'a> {
+    #[inline]
     pub fn get(self, key: &str) -> Result<Option<Raw<'a>>, CodecError> {
         for element in self {
             let element = element?;

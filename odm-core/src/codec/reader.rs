@@ -27,6 +27,20 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str, CodecError> {
     simdutf8::basic::from_utf8(bytes).map_err(|_| malformed())
 }
 
+/// Looks at eight bytes at a time. Keys are too short for `memchr` to repay its call.
+#[inline(always)]
+fn first_nul(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks();
+    for (at, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let nuls = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if nuls != 0 {
+            return Some(at * 8 + nuls.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|&byte| byte == 0).map(|at| words.len() * 8 + at)
+}
+
 impl<'a> Reader<'a> {
     #[inline]
     pub(crate) fn new(rest: &'a [u8], depth: u32) -> Self {
@@ -66,10 +80,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn c_string(&mut self) -> Result<&'a [u8], CodecError> {
-        let end = self.rest.iter().position(|&byte| byte == 0);
-        self.terminated(end.ok_or_else(malformed)? + 1)
+        let (content, rest) = self.rest.split_at(first_nul(self.rest).ok_or_else(malformed)?);
+        self.rest = &rest[1..];
+        Ok(content)
     }
 
     #[inline]
@@ -103,7 +118,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Consumes a document or array, and returns a reader over its elements.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn body(&mut self) -> Result<Reader<'a>, CodecError> {
         if self.depth > MAX_DEPTH {
             return Err(Problem::TooDeep.into());
@@ -152,7 +167,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Consumes the next element's type and key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn header(&mut self) -> Result<Option<(Tag, &'a [u8])>, CodecError> {
         match self.rest {
             [] => Ok(None),
@@ -173,7 +188,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Consumes a value without decoding it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn skip(&mut self, tag: Tag) -> Result<Raw<'a>, CodecError> {
         let mut peek = *self;
         let len = match tag {

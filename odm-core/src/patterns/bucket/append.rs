@@ -1,4 +1,4 @@
-//! Storing events: one upsert for each bucket that they reach, and one command for all of those.
+//! Storing events: one upsert for each bucket that they reach, and one command for all of those, or two side by side.
 //!
 //! An upsert takes the last bucket of its group if that has room, or else opens the bucket with the next number. Of two
 //! writers who open the same one, the unique index refuses the second, who then finds room in the first's.
@@ -8,14 +8,14 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future, stream};
 use mongodb::options::FindOptions;
 
-use super::{Buckets, ELEMENT_OVERHEAD, MAX_BYTES, value};
+use super::{Buckets, ELEMENT_OVERHEAD, MAX_BYTES, join, value};
 use crate::{
     Error, Result,
     bson::{Bson, DateTime, Document, doc},
-    codec::{Raw, Tag, from_bytes, splice, to_bytes},
+    codec::{Raw, Tag, Writer, from_bytes, splice, to_bytes},
     query::compile::Match,
     schema::{
         declaration::Statistic,
@@ -29,6 +29,8 @@ use crate::{
 const REMEMBERED: usize = 100_000;
 /// How many groups are looked up at once.
 const LOOKUPS: usize = 16;
+/// From this many events on, half of the groups go in a second command: the server gives each command one core.
+const SPLIT_EVENTS: usize = 500;
 
 /// A namespace, the bytes of a key, and the start of a window.
 type GroupId = (String, Vec<u8>, Option<i64>);
@@ -66,6 +68,15 @@ struct Chunk {
     sequence: i64,
 }
 
+/// What became of the events of some chunks.
+#[derive(Default)]
+struct Outcome<'a> {
+    stored: u64,
+    /// The chunks that a unique index refused, because another writer came first.
+    raced: Vec<&'a Chunk>,
+    failure: Option<Error>,
+}
+
 impl Buckets {
     pub(super) async fn append(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<()> {
         let mut groups = self.groups(target, values)?;
@@ -92,18 +103,26 @@ impl Buckets {
 
     fn groups(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<Vec<Group>> {
         let (mut groups, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
+        // One buffer serves every event, since most find their group already there.
+        let mut place = (Vec::new(), None);
         for whole in values {
-            let (key, event) = self.split(whole)?;
+            let event = self.split(whole, &mut place.0)?;
             if let Some(id) = &self.id
-                && !seen.insert((key.clone(), Key::of(&value(id, Raw::document(&event))?)))
+                && !seen.insert((place.0.clone(), Key::of(&value(id, Raw::document(&event))?)))
             {
                 continue;
             }
-            groups.entry((key, self.window_start(self.time_of(Raw::document(&event))?))).or_default().push(event);
+            place.1 = self.window_start(self.time_of(Raw::document(&event))?);
+            match groups.get_mut(&place) {
+                Some(events) => events.push(event),
+                None => drop(groups.insert(place.clone(), vec![event])),
+            }
         }
         let namespace = target.collection().namespace().to_string();
         let group = |((key, window), events): ((Vec<u8>, _), _)| {
-            let stored: Document = from_bytes(&key)?;
+            let mut stored = Writer::default();
+join(&key, splice::EMPTY, &[], &mut stored)?;
+let stored: Document = from_bytes(stored.bytes())?;
             let id = (namespace.clone(), key, window);
             let key = self.keys.iter().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect();
             Ok(Group { next: self.sequences.lock().get(&id).copied().unwrap_or(0), id, key, events })
@@ -175,31 +194,63 @@ impl Buckets {
     /// Leaves in `groups` the events that a unique index refused.
     async fn send(&self, target: Target<'_>, groups: &mut Vec<Group>, done: &mut u64) -> Result<()> {
         let chunks = self.chunks(groups);
-        let statements =
+        let mut first: Vec<_> =
             chunks.iter().map(|chunk| self.statement(&groups[chunk.group], chunk)).collect::<Result<_>>()?;
-        let (mut unsent, mut again) = (&chunks[..], vec![Vec::new(); groups.len()]);
-        for command in commands(statements) {
-            let (sent, reply) = (&unsent[..command.len()], target.update_command(&command, false).await?);
-            unsent = &unsent[command.len()..];
-            for opened in reply.upserted.iter().filter_map(|at| sent.get(*at)) {
-                self.sequences.remember(&groups[opened.group].id, opened.sequence.saturating_add(1));
-            }
-            *done += sent.iter().map(|chunk| chunk.events.len() as u64).sum::<u64>();
-            let mut failure = None;
-            for (chunk, error) in reply.refused.into_iter().filter_map(|(at, error)| Some((sent.get(at)?, error))) {
-                *done -= chunk.events.len() as u64;
-                match error {
-                    Error::Duplicate { fields, .. } if self.is_own_index(&fields) => {
-                        again[chunk.group].extend_from_slice(&groups[chunk.group].events[chunk.events.clone()]);
-                    }
-                    error => failure = failure.or(Some(error)),
-                }
-            }
-            failure.map_or(Ok(()), Err)?;
+        let events: usize = groups.iter().map(|group| group.events.len()).sum();
+        let is_split = events >= SPLIT_EVENTS && !target.in_transaction();
+        let middle = chunks.partition_point(|chunk| !is_split || chunk.group < groups.len() / 2);
+        let second = first.split_off(middle);
+        let (first, second) = future::join(
+            self.send_in_turn(target, groups, &chunks[..middle], first),
+            self.send_in_turn(target, groups, &chunks[middle..], second),
+        )
+        .await;
+        *done += first.stored + second.stored;
+        // A failure that may have stored events must not hide behind one that has not.
+        let failures = first.failure.into_iter().chain(second.failure);
+        failures.min_by_key(|error| !matches!(error, Error::OutcomeUnknown(_))).map_or(Ok(()), Err)?;
+
+        let mut again = vec![Vec::new(); groups.len()];
+        for chunk in first.raced.into_iter().chain(second.raced) {
+            again[chunk.group].extend_from_slice(&groups[chunk.group].events[chunk.events.clone()]);
         }
         groups.iter_mut().zip(again).for_each(|(group, events)| group.events = events);
         groups.retain(|group| !group.events.is_empty());
         Ok(())
+    }
+
+    /// Sends the chunks' statements, up to the end of the first command that fails.
+    async fn send_in_turn<'a>(
+        &self,
+        target: Target<'_>,
+        groups: &[Group],
+        mut unsent: &'a [Chunk],
+        statements: Vec<Vec<u8>>,
+    ) -> Outcome<'a> {
+        let mut outcome = Outcome::default();
+        for command in commands(statements) {
+            let reply = match target.update_command(&command, false).await {
+                Ok(reply) => reply,
+                Err(error) => return Outcome { failure: Some(error), ..outcome },
+            };
+            let sent;
+            (sent, unsent) = unsent.split_at(command.len());
+            for opened in reply.upserted.iter().filter_map(|at| sent.get(*at)) {
+                self.sequences.remember(&groups[opened.group].id, opened.sequence.saturating_add(1));
+            }
+            outcome.stored += sent.iter().map(|chunk| chunk.events.len() as u64).sum::<u64>();
+            for (chunk, error) in reply.refused.into_iter().filter_map(|(at, error)| Some((sent.get(at)?, error))) {
+                outcome.stored -= chunk.events.len() as u64;
+                match error {
+                    Error::Duplicate { fields, .. } if self.is_own_index(&fields) => outcome.raced.push(chunk),
+                    error => outcome.failure = outcome.failure.or(Some(error)),
+                }
+            }
+            if outcome.failure.is_some() {
+                break;
+            }
+        }
+        outcome
     }
 
     /// Whether looking again can get past a refusal by the index on these fields.

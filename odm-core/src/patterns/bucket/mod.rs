@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use crate::{
     Error, Result,
     bson::{Bson, Document, bson, doc},
-    codec::{Element, Raw, Tag, Writer},
+    codec::{Element, Raw, Tag, Writer, splice},
     query::{Condition, Path, compile::Match},
     schema::{
         declaration::{Declaration, Statistic},
@@ -41,6 +41,7 @@ struct Buckets {
     version_key: &'static str,
     keys: Vec<String>,
     time: Path,
+    time_key: String,
     id: Option<Path>,
     statistics: Vec<(Path, Vec<Statistic>)>,
     /// Whether an event declares a field `_id`, which then is not free to hold its place.
@@ -63,6 +64,7 @@ impl Buckets {
             version_key: model.shape.versions.key,
             keys: shape.key.iter().map(|field| model.root.member(*field).dotted()).collect(),
             time: model.root.member(shape.time),
+            time_key: model.root.member(shape.time).dotted(),
             id: shape.id.map(|field| model.root.member(field)),
             statistics: model.declared.iter().filter_map(statistics).collect(),
             has_own_id: crate::schema::link::fields_of(model.root.shape()).iter().any(|field| field.key == "_id"),
@@ -74,16 +76,19 @@ impl Buckets {
         self.keys.iter().any(|key| key.as_bytes() == element.key)
     }
 
-    /// The elements of a bucket's or an event's key, and of the rest of it, each as a document.
-    fn split(&self, document: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
-        let mut parts = [Writer::with_capacity(64), Writer::with_capacity(document.len())];
-        parts.iter_mut().try_for_each(|part| part.open().map(drop))?;
-        for element in Raw::document(document).elements()? {
-            let element = element?;
-            parts[usize::from(!self.is_key(&element))].put(element.whole);
-        }
-        parts.iter_mut().try_for_each(|part| part.close(0, Tag::DOCUMENT).map(drop))?;
-        Ok(parts.map(Writer::into_bytes).into())
+    /// An event without its key, whose elements replace what `key` holds.
+    fn split(&self, event: &[u8], key: &mut Vec<u8>) -> Result<Vec<u8>> {
+        let mut rest = Writer::with_capacity(event.len());
+        key.clear();
+        let keep = |element: &Element<'_>, _: &mut Writer| {
+            let is_key = self.is_key(element);
+            if is_key {
+                key.extend(element.whole);
+            }
+            Ok(!is_key)
+        };
+        splice::rewrite(Raw::document(event), &mut rest, keep, |_| Ok(()))?;
+        Ok(rest.into_bytes())
     }
 
     /// A stored bucket's key, as elements to put before each event's own, and its events.

@@ -96,7 +96,7 @@ pub(super) fn open<'a>(
     let sort: Vec<_> = plan.sort.iter().flatten().collect();
     let (descending, with_place) = match sort.as_slice() {
         [] => (None, false),
-        [(first, _), ..] if **first != buckets.time.dotted() || !buckets.keys.iter().all(is_fixed) => return None,
+        [(first, _), ..] if **first != buckets.time_key || !buckets.keys.iter().all(is_fixed) => return None,
         [(_, direction)] => (Some(direction.as_i32()? < 0), false),
         [(_, direction), (second, same)] if *second == "_id" && same == direction && !buckets.has_own_id => {
             (Some(direction.as_i32()? < 0), true)
@@ -151,13 +151,10 @@ impl Unpacker {
     fn take_in(&mut self, buckets: &Buckets, bucket: &[u8]) -> Result<Option<i64>> {
         let field = |key| Raw::document(bucket).get(key)?.map_or(Ok(Bson::Null), Raw::to_bson);
         let (id, (key, events)) = (Arc::new(field("_id")?), buckets.parts(bucket)?);
-        let time_key = buckets.time.dotted();
         for (at, stored) in events.enumerate() {
             let stored = stored?;
             // An event without a time sorts first, and is reported when it is decoded.
-            let time =
-                stored.get(&time_key)?.filter(|time| time.tag == Tag::DATE).and_then(|time| time.bytes.try_into().ok());
-            let (start, time) = (self.bytes.bytes().len(), time.map_or(i64::MIN, i64::from_le_bytes));
+let (start, time) = (self.bytes.bytes().len(), buckets.stored_time(stored)?.unwrap_or(i64::MIN));
             if self.test.holds(time, &id, at) {
                 let placed = self.with_place.then(|| to_bytes(&doc! { "_id": place(&id, at) })).transpose()?;
                 self.bytes.put(&[Tag::DOCUMENT.0, 0]);

@@ -23,7 +23,7 @@ impl Buckets {
     /// The operator and the operand of a filter that compares the event's time.
     pub(super) fn on_time(&self, filter: &Match) -> Option<(&'static str, DateTime)> {
         match filter {
-            Match::Op { key, operator, operand: Bson::DateTime(at), negated: false } if *key == self.time.dotted() => {
+            Match::Op { key, operator, operand: Bson::DateTime(at), negated: false } if *key == self.time_key => {
                 Some((*operator, *at))
             }
             _ => None,

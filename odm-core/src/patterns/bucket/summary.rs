@@ -4,7 +4,7 @@ use super::{Buckets, ELEMENT_OVERHEAD, value};
 use crate::{
     Error, Result,
     bson::{Bson, DateTime},
-    codec::{CodecError, Raw},
+    codec::{CodecError, Raw, Tag},
     query::{Path, arithmetic},
     schema::{Shape, declaration::Statistic, model::BucketShape, order},
 };
@@ -20,7 +20,18 @@ pub(super) fn statistic_path(field: &Path, name: &str) -> String {
 }
 
 impl Buckets {
+    /// The date under the time's own key.
+    #[inline]
+    pub(super) fn stored_time(&self, event: Raw<'_>) -> Result<Option<i64>> {
+        let time = event.get(&self.time_key)?.filter(|time| time.tag == Tag::DATE);
+        Ok(time.and_then(|time| time.bytes.try_into().ok()).map(i64::from_le_bytes))
+    }
+
     pub(super) fn time_of(&self, event: Raw<'_>) -> Result<i64> {
+        if let Some(time) = self.stored_time(event)? {
+            return Ok(time);
+        }
+        // It may still have an alias or a default.
         let time = value(&self.time, event)?.as_datetime().map(|time| time.timestamp_millis());
         Ok(time.ok_or_else(|| CodecError::invalid("a date").at(&self.time))?)
     }
