@@ -18,7 +18,7 @@ macro_rules! strings {
             fn shape() -> Shape {
                 Shape::Scalar(Tag::STRING)
             }
-            #[inline]
+            #[inline(always)]
             fn read(tag: Tag, input: &mut Reader<'_>) -> Result<Self, CodecError> {
                 Self::read_key(input.text(tag)?)
             }

@@ -62,7 +62,7 @@ impl<V: Send> Output<V> {
     }
 
     pub async fn collect(&self, target: Target<'_>, query: &Query) -> Result<Vec<V>> {
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(query.limit.map_or(0, |limit| limit.min(128) as usize));
         target
             .drain(target.open(query).await?, &mut |document| self.decode(document).map(|value| values.push(value)))
             .await?;
