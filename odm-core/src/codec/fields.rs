@@ -57,11 +57,11 @@ impl<'a, const N: usize> Fields<'a, N> {
     /// A field without a default.
     #[inline(always)]
     pub fn field<F: Form<T>, T>(&mut self, slot: usize, key: &str) -> Result<T, CodecError> {
-        let read = match self.reader.enter(key) {
-            Some(tag) => F::read(tag, &mut self.reader),
-            None => self.required_out_of_order::<F, T>(slot),
-        };
-        read.map_err(|error| error.at(key))
+        // The two ways meet as values, which stay in registers where a `Result` would not.
+        Ok(match self.reader.enter(key) {
+            Some(tag) => F::read(tag, &mut self.reader).map_err(|error| error.at(key))?,
+            None => self.required_out_of_order::<F, T>(slot).map_err(|error| error.at(key))?,
+        })
     }
 
     #[inline(never)]
