@@ -255,7 +255,7 @@ pub struct Items<'a> {
 
 impl Items<'_> {
     /// The next element, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn next_item<F: Form<T>, T>(&mut self) -> Result<Option<T>, CodecError> {
         let Some((tag, _)) = self.body.header()? else {
             return Ok(None);

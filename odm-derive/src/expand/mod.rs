@@ -51,6 +51,7 @@ pub fn item(item: &Item) -> TokenStream {
         quote! {
             type Kind = #kind;
             fn shape() -> __odm::Shape { #shape }
+            #[inline]
             fn read(__tag: __odm::Tag, __input: &mut __odm::Reader<'_>) -> __odm::Coded<Self> { #read }
             fn write(&self, __out: &mut __odm::Writer) -> __odm::Coded<__odm::Tag> { #write }
             #more
