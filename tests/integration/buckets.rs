@@ -151,6 +151,25 @@ async fn resent_events_are_stored_once_and_racing_writers_share_a_bucket(db: Odm
 }
 
 #[odm_core::test(schema = schema![Click])]
+async fn a_large_insert_goes_in_two_commands_and_says_how_much_it_stored(db: Odm) {
+    let (other, commands) = observed(db.database(), schema![Click]).await;
+    let clicks = |numbers: std::ops::Range<i64>| numbers.map(|number| click(number as i32 % 10, number));
+    other.insert_many(clicks(0..600)).await.unwrap();
+    assert_eq!(commands.take(), ["update", "update"]);
+
+    // Half of these are stored already, and the two clients race for the rest.
+    try_join_all([&db, &other].map(|db| db.insert_many(clicks(300..900)).into_future())).await.unwrap();
+    assert_eq!(sizes(&db).await.iter().sum::<usize>(), 900);
+
+    let refusing = doc! { "collMod": "clicks", "validator": { "page": { "$nin": [0, 9] } } };
+    db.database().run_command(refusing).await.unwrap();
+    let error = db.insert_many(clicks(900..1_500)).await.unwrap_err();
+    assert!(matches!(error, Error::Partial { done: 480, .. }), "{error:?}");
+    assert_eq!(sizes(&db).await.iter().sum::<usize>(), 900 + 480);
+    other.client().clone().shutdown().await;
+}
+
+#[odm_core::test(schema = schema![Click])]
 async fn large_events_are_budgeted_by_bytes(db: Odm) {
     let large = |number, megabytes: usize| Click { note: "x".repeat(megabytes << 20), ..click(1, number) };
     for number in 0..4 {

@@ -10,6 +10,8 @@ mod costs;
 mod data;
 mod large;
 mod measure;
+#[cfg(feature = "memory")]
+mod memory;
 mod models;
 mod point;
 mod reads;

@@ -51,6 +51,8 @@ impl Row {
         table("trees", || Box::pin(with_server(large::trees))),
         table("outlier", || Box::pin(with_server(large::outlier))),
         table("large_migration", || Box::pin(with_server(versions::large_migration))),
+        #[cfg(feature = "memory")]
+        table("memory", || Box::pin(with_server(crate::memory::memory))),
         table("sweep", || Box::pin(with_server(sweep::sweep))),
         table("sweep_one_thread", || Box::pin(with_server(sweep::one_thread))),
         table("sweep_delayed", || Box::pin(with_server(sweep::delayed))),

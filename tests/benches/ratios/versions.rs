@@ -136,20 +136,7 @@ pub async fn migrate(odm: &Odm) -> Result<Cases> {
     Ok(vec![("20,000 documents", measured)])
 }
 
-/// How far this process's resident memory rises during `work`, in MiB. Only Linux can tell.
-async fn peak_memory(work: impl Future<Output = Result<()>>) -> Result<f64> {
-    let read = |field: &str| {
-        let status = std::fs::read_to_string("/proc/self/status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("no such field")?;
-        Result::Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
-    };
-    std::fs::write("/proc/self/clear_refs", "5")?;
-    let before = read("VmRSS:")?;
-    work.await?;
-    Ok(read("VmHWM:")? - before)
-}
-
-/// An indexed equality on a renamed path before any migration, and then the migration's time and memory.
+/// An indexed equality on a renamed path before any migration, and then the migration's time.
 pub async fn large_migration(odm: &Odm) -> Result<String> {
     let mut lines = vec!["large_migration".to_owned()];
     for count in [100_000, 1_000_000] {
@@ -171,13 +158,8 @@ pub async fn large_migration(odm: &Odm) -> Result<String> {
             "the person was not found",
         )?;
         let (lookup, start) = (start.elapsed(), Instant::now());
-        let memory =
-            peak_memory(async { ensure(db.migrate().await?.upgraded == count as u64, "some were not upgraded") })
-                .await?;
-        let seconds = start.elapsed().as_secs_f64();
-        lines.push(format!(
-            "  {count} old documents: first lookup {lookup:.1?}, migration {seconds:.1} s, memory +{memory:.1} MiB"
-        ));
+        ensure(db.migrate().await?.upgraded == count as u64, "some were not upgraded")?;
+        lines.push(format!("  {count} old documents: first lookup {lookup:.1?}, migration {:.1?}", start.elapsed()));
     }
     Ok(lines.join("\n"))
 }

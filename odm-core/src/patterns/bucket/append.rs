@@ -121,8 +121,8 @@ impl Buckets {
         let namespace = target.collection().namespace().to_string();
         let group = |((key, window), events): ((Vec<u8>, _), _)| {
             let mut stored = Writer::default();
-join(&key, splice::EMPTY, &[], &mut stored)?;
-let stored: Document = from_bytes(stored.bytes())?;
+            join(&key, splice::EMPTY, &[], &mut stored)?;
+            let stored: Document = from_bytes(stored.bytes())?;
             let id = (namespace.clone(), key, window);
             let key = self.keys.iter().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect();
             Ok(Group { next: self.sequences.lock().get(&id).copied().unwrap_or(0), id, key, events })

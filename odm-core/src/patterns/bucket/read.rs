@@ -154,7 +154,7 @@ impl Unpacker {
         for (at, stored) in events.enumerate() {
             let stored = stored?;
             // An event without a time sorts first, and is reported when it is decoded.
-let (start, time) = (self.bytes.bytes().len(), buckets.stored_time(stored)?.unwrap_or(i64::MIN));
+            let (start, time) = (self.bytes.bytes().len(), buckets.stored_time(stored)?.unwrap_or(i64::MIN));
             if self.test.holds(time, &id, at) {
                 let placed = self.with_place.then(|| to_bytes(&doc! { "_id": place(&id, at) })).transpose()?;
                 self.bytes.put(&[Tag::DOCUMENT.0, 0]);

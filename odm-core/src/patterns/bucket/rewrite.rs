@@ -36,7 +36,9 @@ impl Buckets {
         let judge = |event: &[u8]| {
             Ok(match model.version_of(event)? {
                 version if version == model.versions.current => Fate::Kept,
-                version => Fate::Replaced(self.split(&model.convert(event, version, model.versions.current)?, &mut Vec::new())?),
+                version => Fate::Replaced(
+                    self.split(&model.convert(event, version, model.versions.current)?, &mut Vec::new())?,
+                ),
             })
         };
         let converted = self.rewrite_all(target, Match::one_of("_id", ids.to_vec()), &judge, dry_run).await;
@@ -57,8 +59,13 @@ impl Buckets {
                 let Some(path) = self.first_wrong_path(bucket)? else { continue };
                 wrong.push((stored(bucket, "_id")?, path));
                 if !dry_run {
-                    self.rewrite(target, bucket.to_vec(), &|event| Ok(Fate::Replaced(self.split(event, &mut Vec::new())?)), false)
-                        .await?;
+                    self.rewrite(
+                        target,
+                        bucket.to_vec(),
+                        &|event| Ok(Fate::Replaced(self.split(event, &mut Vec::new())?)),
+                        false,
+                    )
+                    .await?;
                 }
             }
         }

@@ -24,11 +24,6 @@ const SIZES: [usize; 3] = [10, 1_000, 10_000];
 const BUDGET: Duration = Duration::from_millis(400);
 const ROUNDS: (usize, usize) = (4, 200);
 
-/// Counting slows every allocation, so a run with it is not for times.
-#[cfg(feature = "memory")]
-#[global_allocator]
-static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
-
 /// The two sides at one size. Each has collections of its own, with the same indexes and no validators.
 struct Sweep {
     size: usize,
@@ -55,14 +50,14 @@ impl Side {
         // Only the first rounds count requests, since asking disturbs the next call. The least leaves out heartbeats.
         let before = if self.millis.len() < 2 { Some(requests().await?) } else { None };
         #[cfg(feature = "memory")]
-        let held = (HEAP.reset_peak_usage(), HEAP.current_usage()).1;
+        let work = async {
+            let output;
+            (output, self.peak) = crate::memory::peak(work).await;
+            output
+        };
         let start = Instant::now();
         let output = work.await?;
         self.millis.push(start.elapsed().as_secs_f64() * 1e3);
-        #[cfg(feature = "memory")]
-        {
-            self.peak = HEAP.peak_usage().saturating_sub(held);
-        }
         if let Some(before) = before {
             let sent = requests().await? - before - 1;
             self.requests = if self.millis.len() == 1 { sent } else { sent.min(self.requests) };
