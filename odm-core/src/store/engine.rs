@@ -43,6 +43,20 @@ pub(crate) struct ModelPlan {
     pub constrained: Vec<Path>,
 }
 
+const ON_A_STANDALONE: &str = "and the server is a standalone; start mongod with `--replSet rs0` and run \
+                               `rs.initiate()` once, which makes it a replica set of one";
+
+/// A declaration under which documents move back and forth in their indexes, so that only a snapshot reads each once.
+fn needing_snapshots(model: &LinkedModel) -> Option<String> {
+    let ModelShape { versions, bucket, .. } = model.shape;
+    let declaration = match bucket {
+        _ if *versions.known().end() > versions.current => "a step declared ahead",
+        Some(bucket) if bucket.window_millis.is_none() && !bucket.native => "a bucket without a `window`",
+        _ => return None,
+    };
+    Some(format!("{declaration} in `{}`", model.collection))
+}
+
 impl Engine {
     pub fn new(
         models: Vec<LinkedModel>,
@@ -51,6 +65,9 @@ impl Engine {
         settings: Settings,
         has_transactions: bool,
     ) -> Result<Self> {
+        if let Some(declaration) = models.iter().find_map(needing_snapshots).filter(|_| !has_transactions) {
+            return Err(Error::Schema(format!("{declaration} needs snapshot reads, {ON_A_STANDALONE}")));
+        }
         let plan = |model: &LinkedModel| {
             let is_constrained = |path: &&Path| path.field().is_some_and(|field| field.constraints().next().is_some());
             ModelPlan {
@@ -64,10 +81,7 @@ impl Engine {
             for watch in rule.watches() {
                 let obstacle = match watch.insert.max(watch.update).max(watch.delete) {
                     Need::Nothing | Need::Document => None,
-                    _ if !has_transactions => Some(
-                        "and the server is a standalone; start mongod with `--replSet rs0` and run `rs.initiate()` \
-                         once, which makes it a replica set of one",
-                    ),
+                    _ if !has_transactions => Some(ON_A_STANDALONE),
                     _ => models[watch.model].shape.capped.map(|_| "which cannot write a capped collection"),
                 };
                 if let Some(obstacle) = obstacle {

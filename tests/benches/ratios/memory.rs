@@ -6,7 +6,7 @@ use odm_core::prelude::*;
 
 use crate::{Result, measure::ensure};
 
-const SIZES: [u64; 2] = [20_000, 200_000];
+const SIZES: [u64; 2] = [50_000, 500_000];
 
 /// Counting slows every allocation, so a run with it is not for times.
 #[global_allocator]

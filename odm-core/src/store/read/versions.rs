@@ -25,10 +25,17 @@ struct Translated {
     others: Vec<u32>,
     /// The documents that had to be stored in the current version first.
     converted: Match,
+    /// The branches of the filter that are for other versions.
+    branches: Vec<Match>,
 }
 
 fn is_text(part: &Match) -> bool {
     matches!(part, Match::Raw { fragment, .. } if fragment.contains_key("$text"))
+}
+
+/// The server searches text, and gives the nearest first, only outside an `$or`.
+fn stands_alone(part: &Match) -> bool {
+    is_text(part) || matches!(part, Match::Near { .. })
 }
 
 fn without(filter: &Match, left_out: impl Fn(&Match) -> bool) -> Match {
@@ -88,9 +95,12 @@ impl<'a> Target<'a> {
     async fn steady_among_versions(self, given: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
         let mut patience = Patience::new(self.odm, self.options);
         loop {
-            let Translated { filter, others, converted } = self.translated(given.clone(), uses).await?;
-            if filter == given || !self.may_read_snapshot() {
+            let Translated { filter, others, converted, branches } = self.translated(given.clone(), uses).await?;
+            if filter == given || !self.may_choose_isolation() {
                 return Ok((filter, others, None));
+            }
+            if !self.may_read_snapshot() {
+                return Ok((self.anchored(filter, branches).await?, others, None));
             }
             let snapshot = transaction::snapshot(self.odm).await?;
             // During a rollout the other release may have converted some of them back.
@@ -102,6 +112,20 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Without a snapshot, the documents of other versions are also reached by what an upgrade leaves in place:
+    /// their ids or, if they are many, a scan.
+    async fn anchored(self, filter: Match, branches: Vec<Match>) -> Result<Match> {
+        // An event stays in its bucket, and a search goes through one index for all versions.
+        if branches.is_empty() || self.plan().layout.is_some() || filter.conjuncts().iter().any(stands_alone) {
+            return Ok(filter);
+        }
+        let ids = self.candidates(Match::any(branches), MAX_CONVERTED + 1).await?;
+        // One branch that no index can serve keeps the planner from using an index for the others.
+        let never = Match::raw(doc! { "$expr": { "$eq": [{ "$type": "$_id" }, "missing"] } });
+        let unindexed = filter.clone().or(never);
+        Ok(if ids.len() > MAX_CONVERTED { unindexed } else { filter.or(Match::one_of("_id", ids).and(unindexed)) })
+    }
+
     /// A handle on one moment, for a read of several queries that converts no document.
     pub async fn pinned(self) -> Result<Option<Odm>> {
         match self.may_read_snapshot() && self.other_versions().next().is_none() {
@@ -110,13 +134,16 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Whether neither a transaction nor the caller has said what the read must see.
+    fn may_choose_isolation(self) -> bool {
+        !self.in_transaction() && self.options.read_concern.is_none() && self.options.selection.is_none()
+    }
+
     /// A snapshot holds what a majority has acknowledged, so it could lack a write made under a weaker concern.
     fn may_read_snapshot(self) -> bool {
         let acknowledgment = self.odm.database().write_concern().and_then(|concern| concern.w.as_ref());
         self.can_transact()
-            && !self.in_transaction()
-            && self.options.read_concern.is_none()
-            && self.options.selection.is_none()
+            && self.may_choose_isolation()
             && !self.model.shape.is_time_series()
             && acknowledgment.is_none_or(|level| *level == Acknowledgment::Majority)
     }
@@ -160,15 +187,13 @@ impl<'a> Target<'a> {
             others.retain(|version| !computes.contains(version));
         }
         if apart.is_empty() {
-            return Ok(Translated { filter, others, converted });
+            return Ok(Translated { filter, others, converted, branches });
         }
-        // The server searches text, and gives the nearest first, only outside an `$or`.
-        let stands_alone = |part: &Match| is_text(part) || matches!(part, Match::Near { .. });
         let alone = Match::all(filter.conjuncts().iter().filter(|part| stands_alone(part)).cloned());
         let current = filter.and(versions.is_one_of(apart).negated());
         let filter =
             Match::any([&current].into_iter().chain(&branches).map(|branch| without(branch, stands_alone))).and(alone);
-        Ok(Translated { filter, others, converted })
+        Ok(Translated { filter, others, converted, branches })
     }
 
     /// The ids of up to `limit` documents that can hold a match. Of the caller's options only the collation applies.
