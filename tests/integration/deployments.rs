@@ -93,25 +93,26 @@ async fn without_snapshots_a_read_still_sees_each_document_once_during_a_migrati
         let refusal = Odm::new(client.database("post"), schema).await.unwrap_err().to_string();
         assert!(refusal.contains(cause) && refusal.contains("--replSet"), "{refusal}");
     }
-    // Few enough old documents to be listed by id, and too many.
-    for count in [12_000, 21_000] {
+    // Few enough matches to be listed by id, and too many.
+    for count in [6_400, 8_000] {
         let db = Odm::new(client.database(&format!("post{count}")), schema![Parcel]).await.unwrap();
         let parcel = |id: i32| match id % 2 {
-            0 => doc! { "_id": id, "weight": count - id },
-            _ => doc! { "_id": id, "grams": id, "_schema_v": 2 },
+            0 => doc! { "_id": id, "weight": id.min(5) },
+            _ => doc! { "_id": id, "grams": id.min(5), "_schema_v": 2 },
         };
         db.collection::<Parcel>().insert_many((0..count).map(parcel)).await.unwrap();
-        let indexes = ["weight", "grams"].map(|key| IndexModel::builder().keys(doc! { key: 1 }).build());
+        // The server scans these in the order of their making, so an upgrade moves a document to the one behind it.
+        let indexes = ["grams", "weight"].map(|key| IndexModel::builder().keys(doc! { key: 1 }).build());
         db.collection::<Parcel>().create_indexes(indexes).await.unwrap();
         let one = db.find::<Parcel>().filter(|p| p.grams().eq(2));
         assert!(examined(&one.explain().await.unwrap()) <= 2);
 
-        let mut ids = db.find::<Parcel>().filter(|p| p.grams().gte(0)).stream().map_ok(|p| p.id);
+        let mut ids = db.find::<Parcel>().filter(|p| p.grams().eq(5)).stream().map_ok(|p| p.id);
         let mut seen = Vec::from_iter(ids.try_next().await.unwrap());
         assert_eq!(db.migrate().await.unwrap().upgraded, count as u64 / 2);
         seen.extend(ids.try_collect::<Vec<_>>().await.unwrap());
         seen.sort();
-        assert!(seen.iter().copied().eq(0..count), "{} of {count}", seen.len());
+        assert!(seen.iter().copied().eq(5..count), "{} of {count}", seen.len());
     }
 }
 

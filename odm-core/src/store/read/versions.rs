@@ -112,18 +112,24 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Without a snapshot, the documents of other versions are also reached by what an upgrade leaves in place:
-    /// their ids or, if they are many, a scan.
+    /// Without a snapshot, matches among which some are old are reached by what an upgrade leaves in place: their
+    /// ids or, if they are many, a scan.
     async fn anchored(self, filter: Match, branches: Vec<Match>) -> Result<Match> {
         // An event stays in its bucket, and a search goes through one index for all versions.
         if branches.is_empty() || self.plan().layout.is_some() || filter.conjuncts().iter().any(stands_alone) {
             return Ok(filter);
         }
-        let ids = self.candidates(Match::any(branches), MAX_CONVERTED + 1).await?;
+        let mut ids = self.candidates(Match::any(branches), MAX_CONVERTED + 1).await?;
+        if ids.is_empty() {
+            return Ok(filter);
+        }
+        // In this order, one of the two looks sees a document whenever it is upgraded.
+        if ids.len() <= MAX_CONVERTED {
+            ids.extend(self.candidates(filter.clone(), MAX_CONVERTED + 1).await?);
+        }
         // One branch that no index can serve keeps the planner from using an index for the others.
-        let never = Match::raw(doc! { "$expr": { "$eq": [{ "$type": "$_id" }, "missing"] } });
-        let unindexed = filter.clone().or(never);
-        Ok(if ids.len() > MAX_CONVERTED { unindexed } else { filter.or(Match::one_of("_id", ids).and(unindexed)) })
+        let unindexed = filter.or(Match::raw(doc! { "$expr": { "$eq": [{ "$type": "$_id" }, "missing"] } }));
+        Ok(if ids.len() > MAX_CONVERTED { unindexed } else { Match::one_of("_id", ids).and(unindexed) })
     }
 
     /// A handle on one moment, for a read of several queries that converts no document.
