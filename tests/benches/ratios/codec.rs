@@ -1,6 +1,6 @@
 //! `decode` and `encode`: between bytes and structs, with no server.
 
-use std::hint::black_box;
+use std::{convert::Infallible, hint::black_box};
 
 #[cfg(feature = "bson-3")]
 use mongodb::bson::{deserialize_from_slice as from_slice, serialize_to_vec as to_vec};
@@ -46,6 +46,19 @@ pub async fn decode_shape<M: Sample>() -> Result<f64> {
         ROUNDS,
         async |_| convert_all(&documents, |bytes| from_slice::<M>(bytes)),
         async |_| convert_all(&documents, |bytes| schema::decode::<M>(bytes)),
+    )
+    .await
+}
+
+/// The ratio of a side that reads no bytes: `prepare` gives, outside the timing, what makes each value anew.
+pub async fn decode_floor<M: Sample, Make: Fn() -> M>(prepare: impl Fn(M) -> Make) -> Result<f64> {
+    let values = samples::<M>(DOCUMENTS);
+    let documents = values.iter().map(to_vec).collect::<std::result::Result<Vec<_>, _>>()?;
+    let makers: Vec<_> = values.into_iter().map(prepare).collect();
+    ratio(
+        ROUNDS,
+        async |_| convert_all(&documents, |bytes| from_slice::<M>(bytes)),
+        async |_| convert_all(&makers, |make| Ok::<_, Infallible>(make())),
     )
     .await
 }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    codec::decode_shape,
+    codec::{decode_floor, decode_shape},
     data::Sample,
     measure::Cases,
-    models::{Address, Order, Status},
+    models::{Address, Line, Order, Status},
 };
 
 #[derive(PartialEq, Embedded, Serialize, Deserialize)]
@@ -46,6 +46,14 @@ struct Maps {
 }
 
 #[derive(PartialEq, Model, Serialize, Deserialize)]
+#[odm(collection = "baskets")]
+struct MapsOfStructs {
+    #[serde(rename = "_id")]
+    id: ObjectId,
+    lines: HashMap<String, Line>,
+}
+
+#[derive(PartialEq, Model, Serialize, Deserialize)]
 #[odm(collection = "parcels")]
 struct Flattened {
     #[serde(rename = "_id")]
@@ -76,6 +84,13 @@ impl Sample for Maps {
     }
 }
 
+impl Sample for MapsOfStructs {
+    fn random(rng: &mut Rng) -> Self {
+        let Order { id, lines, .. } = Order::random(rng);
+        Self { id, lines: lines.into_iter().map(|line| (line.sku.clone(), line)).collect() }
+    }
+}
+
 impl Sample for Flattened {
     fn random(rng: &mut Rng) -> Self {
         let Order { id, total, ship_to, status, .. } = Order::random(rng);
@@ -86,7 +101,18 @@ impl Sample for Flattened {
 pub async fn decode() -> Result<Cases> {
     Ok(vec![
         ("enums", decode_shape::<Enums>().await?),
-        ("maps", decode_shape::<Maps>().await?),
+        ("maps of scalars", decode_shape::<Maps>().await?),
+        ("their floor", floor_of_maps().await?),
+        ("maps of structs", decode_shape::<MapsOfStructs>().await?),
         ("flattened", decode_shape::<Flattened>().await?),
     ])
+}
+
+/// The ratio of a side that only fills the maps, from entries that are decoded already.
+async fn floor_of_maps() -> Result<f64> {
+    let fill = |Maps { id, prices, names }| {
+        let (prices, names) = (Vec::from_iter(prices), Vec::from_iter(names));
+        move || Maps { id, prices: prices.iter().cloned().collect(), names: names.iter().cloned().collect() }
+    };
+    decode_floor(fill).await
 }
