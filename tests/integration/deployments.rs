@@ -1,7 +1,6 @@
 //! A standalone server, and one that requires a login.
 
-use futures_util::TryStreamExt;
-use mongodb::{Client, IndexModel, bson::doc};
+use mongodb::{Client, bson::doc};
 use odm_core::{Error, local::Server, prelude::*};
 use shop_models::{Customer, PageView, Status};
 
@@ -57,63 +56,6 @@ async fn a_standalone_serves_what_needs_no_transaction_and_names_the_rest() {
     assert_eq!((db.find::<PageView>().count().await.unwrap(), stored::<PageView>(&db).await.len()), (300, 2));
     let transaction = db.transaction(|tx| async move { tx.get::<Crate>(1).await }).await;
     assert!(matches!(&transaction, Err(Error::Usage(why)) if why.contains("standalone")), "{transaction:?}");
-}
-
-#[derive(Model)]
-#[odm(collection = "parcels")]
-#[schema_version(2)]
-#[upgrade(to = 2, rename("weight" => "grams"))]
-struct Parcel {
-    id: i32,
-    grams: i32,
-}
-
-#[derive(Model)]
-#[odm(collection = "parcels")]
-#[schema_version(1)]
-#[upgrade(to = 2, rename("weight" => "grams"))]
-struct EarlierParcel {
-    id: i32,
-    weight: i32,
-}
-
-#[derive(Model)]
-#[odm(collection = "scans")]
-#[bucket(key = parcel, time = at, max = 10)]
-struct Scan {
-    parcel: i32,
-    at: DateTime,
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn without_snapshots_a_read_still_sees_each_document_once_during_a_migration() {
-    let server = Server::standalone().await.unwrap();
-    let client = Client::with_uri_str(server.uri()).await.unwrap();
-    for (schema, cause) in [(schema![EarlierParcel], "declared ahead"), (schema![Scan], "without a `window`")] {
-        let refusal = Odm::new(client.database("post"), schema).await.unwrap_err().to_string();
-        assert!(refusal.contains(cause) && refusal.contains("--replSet"), "{refusal}");
-    }
-    // Few enough matches to be listed by id, and too many.
-    for count in [6_400, 8_000] {
-        let db = Odm::new(client.database(&format!("post{count}")), schema![Parcel]).await.unwrap();
-        let parcel = |id: i32| match id % 2 {
-            0 => doc! { "_id": id, "weight": id.min(5) },
-            _ => doc! { "_id": id, "grams": id.min(5), "_schema_v": 2 },
-        };
-        db.collection::<Parcel>().insert_many((0..count).map(parcel)).await.unwrap();
-        // The server scans these in the order of their making, so an upgrade moves a document to the one behind it.
-        let indexes = ["grams", "weight"].map(|key| IndexModel::builder().keys(doc! { key: 1 }).build());
-        db.collection::<Parcel>().create_indexes(indexes).await.unwrap();
-        let one = db.find::<Parcel>().filter(|p| p.grams().eq(2));
-        assert!(examined(&one.explain().await.unwrap()) <= 2);
-
-        let mut ids = db.find::<Parcel>().filter(|p| p.grams().eq(5)).stream().map_ok(|p| p.id);
-        let mut seen = Vec::from_iter(ids.try_next().await.unwrap());
-        assert_eq!(db.migrate().await.unwrap().upgraded, count as u64 / 2);
-        seen.extend(ids.try_collect::<Vec<_>>().await.unwrap());
-        seen.sort();
-        assert!(seen.iter().copied().eq(5..count), "{} of {count}", seen.len());
-    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -23,6 +23,7 @@ mod ids;
 mod infer;
 mod keys;
 mod limits;
+mod live_migration;
 mod local;
 mod map;
 mod model_based;

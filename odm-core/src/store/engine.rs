@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     bson::DateTime,
     query::Path,
-    schema::{link::LinkedModel, model::ModelShape, version::overlaps},
+    schema::{index::Index, link::LinkedModel, model::ModelShape, version::overlaps},
 };
 
 /// What all handles that come from one `connect` share: the linked schema and its rules.
@@ -41,6 +41,8 @@ pub(crate) struct ModelPlan {
     pub layout: Option<Box<dyn Layout>>,
     /// The fields with constraints.
     pub constrained: Vec<Path>,
+    /// The first key of each index with a later key that a version step changes.
+    pub changing_indexes: Vec<String>,
 }
 
 const ON_A_STANDALONE: &str = "and the server is a standalone; start mongod with `--replSet rs0` and run \
@@ -70,7 +72,12 @@ impl Engine {
         }
         let plan = |model: &LinkedModel| {
             let is_constrained = |path: &&Path| path.field().is_some_and(|field| field.constraints().next().is_some());
+            let first_key_if_changing = |index: &Index| {
+                let mut keys = index.keys.keys();
+                keys.next().filter(|_| keys.any(|key| model.shape.versions.changes(key))).cloned()
+            };
             ModelPlan {
+                changing_indexes: model.indexes.iter().filter_map(first_key_if_changing).collect(),
                 layout: layout(model),
                 constrained: model.declared.iter().filter(is_constrained).cloned().collect(),
                 ..ModelPlan::default()

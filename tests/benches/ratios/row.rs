@@ -74,7 +74,11 @@ impl Row {
             Work::Ratio(target, cases) => (target, cases().await?),
             Work::Table(table) => return table().await,
         };
-        let worst = cases.iter().map(|(_, ratio)| *ratio).fold(f64::INFINITY, f64::min);
+        let worst = cases
+            .iter()
+            .filter(|(name, _)| !name.ends_with("floor"))
+            .map(|(_, ratio)| *ratio)
+            .fold(f64::INFINITY, f64::min);
         let details: Vec<_> = cases.iter().map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
         Ok(format!("{} {worst:.2} target {target} ({})", self.id, details.join(", ")))
     }

@@ -3,8 +3,8 @@
 mod batches;
 mod distinct;
 mod get;
-
 mod plan;
+mod steady;
 mod versions;
 pub(super) mod write_back;
 
@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering;
 
 pub(crate) use batches::{Batch, Batches};
 pub(crate) use plan::{Plan, Query, SCORE};
+pub(crate) use steady::Steady;
 
 use super::{target::Target, write::Work};
 use crate::{

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use mongodb::options::{CountOptions, FindOptions};
 
-use super::{Batches, write_back::WriteBack};
+use super::{Batches, Steady, write_back::WriteBack};
 use crate::{
     Error, Odm, Result,
     bson::{Bson, Document, bson, doc},
@@ -81,7 +81,7 @@ impl Target<'_> {
         if query.limit == Some(0) {
             filter = Match::FALSE;
         }
-        let (filter, others, mut snapshot) = self.steady(filter, &uses).await?;
+        let Steady { filter, others, mut snapshot, avoids_indexes } = self.steady(filter, &uses).await?;
         if snapshot.is_none() {
             snapshot = self.snapshot_of_growing_buckets().await?;
         }
@@ -93,6 +93,10 @@ impl Target<'_> {
                 computed.insert(&path, value);
             }
             sort.entry(path).or_insert(direction);
+        }
+        // No index has this key, so none is scanned for the sake of its order.
+        if avoids_indexes && !sort.is_empty() {
+            sort.entry(SORT_KEYS.to_owned()).or_insert(1.into());
         }
         Ok(Plan { filter, sort: (!sort.is_empty()).then_some(sort), computed, others, snapshot })
     }

@@ -6,27 +6,27 @@ use std::{
 };
 
 use futures_util::{TryStreamExt, future::BoxFuture};
-use mongodb::options::{Acknowledgment, FindOptions};
+use mongodb::options::FindOptions;
 
 use crate::{
     Error, Odm, Result,
     bson::{Bson, Document, doc},
     codec::{Raw, from_bson},
     query::compile::Match,
-    store::{CATALOGUE, options::Options, patience::Patience, target::Target, transaction},
+    store::{CATALOGUE, options::Options, target::Target},
 };
 
 /// How many documents one query converts before it asks for a migration.
 const MAX_CONVERTED: usize = 10_000;
 const RETIREMENT_INTERVAL: Duration = Duration::from_secs(30);
 
-struct Translated {
-    filter: Match,
-    others: Vec<u32>,
+pub(super) struct Translated {
+    pub filter: Match,
+    pub others: Vec<u32>,
     /// The documents that had to be stored in the current version first.
-    converted: Match,
-    /// The branches of the filter that are for other versions.
-    branches: Vec<Match>,
+    pub converted: Match,
+    /// The filter as it reads on each of the other versions.
+    pub on_others: Vec<Match>,
 }
 
 fn is_text(part: &Match) -> bool {
@@ -34,7 +34,7 @@ fn is_text(part: &Match) -> bool {
 }
 
 /// The server searches text, and gives the nearest first, only outside an `$or`.
-fn stands_alone(part: &Match) -> bool {
+pub(super) fn stands_alone(part: &Match) -> bool {
     is_text(part) || matches!(part, Match::Near { .. })
 }
 
@@ -73,92 +73,12 @@ impl<'a> Target<'a> {
             .map(|translated| (translated.filter, translated.others))
     }
 
-    /// [`across_versions`](Self::across_versions), with the snapshot that a read outside a transaction needs. Without
-    /// one, a document that changes version meanwhile could move from a branch of the filter to one already scanned.
-    pub async fn steady(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
-        let filter = self.model.of_own_kind(filter);
-        match self.other_versions().next() {
-            None => Ok((filter, Vec::new(), None)),
-            Some(_) => Box::pin(self.steady_among_versions(filter, uses)).await,
-        }
-    }
-
-    /// An append moves a bucket without a window within its indexes, so a scan could meet it twice, or never.
-    pub async fn snapshot_of_growing_buckets(self) -> Result<Option<Odm>> {
-        let grows = self.model.shape.bucket.as_ref().is_some_and(|bucket| bucket.window_millis.is_none());
-        match grows && self.may_read_snapshot() {
-            true => Box::pin(transaction::snapshot(self.odm)).await.map(Some),
-            false => Ok(None),
-        }
-    }
-
-    async fn steady_among_versions(self, given: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>, Option<Odm>)> {
-        let mut patience = Patience::new(self.odm, self.options);
-        loop {
-            let Translated { filter, others, converted, branches } = self.translated(given.clone(), uses).await?;
-            if filter == given || !self.may_choose_isolation() {
-                return Ok((filter, others, None));
-            }
-            if !self.may_read_snapshot() {
-                return Ok((self.anchored(filter, branches).await?, others, None));
-            }
-            let snapshot = transaction::snapshot(self.odm).await?;
-            // During a rollout the other release may have converted some of them back.
-            let pinned = Target { odm: &snapshot, ..self };
-            if converted == Match::FALSE || pinned.candidates(converted, 1).await?.is_empty() {
-                return Ok((filter, others, Some(snapshot)));
-            }
-            patience.wait().await?;
-        }
-    }
-
-    /// Without a snapshot, matches among which some are old are reached by what an upgrade leaves in place: their
-    /// ids or, if they are many, a scan.
-    async fn anchored(self, filter: Match, branches: Vec<Match>) -> Result<Match> {
-        // An event stays in its bucket, and a search goes through one index for all versions.
-        if branches.is_empty() || self.plan().layout.is_some() || filter.conjuncts().iter().any(stands_alone) {
-            return Ok(filter);
-        }
-        let mut ids = self.candidates(Match::any(branches), MAX_CONVERTED + 1).await?;
-        if ids.is_empty() {
-            return Ok(filter);
-        }
-        // In this order, one of the two looks sees a document whenever it is upgraded.
-        if ids.len() <= MAX_CONVERTED {
-            ids.extend(self.candidates(filter.clone(), MAX_CONVERTED + 1).await?);
-        }
-        // One branch that no index can serve keeps the planner from using an index for the others.
-        let unindexed = filter.or(Match::raw(doc! { "$expr": { "$eq": [{ "$type": "$_id" }, "missing"] } }));
-        Ok(if ids.len() > MAX_CONVERTED { unindexed } else { Match::one_of("_id", ids).and(unindexed) })
-    }
-
-    /// A handle on one moment, for a read of several queries that converts no document.
-    pub async fn pinned(self) -> Result<Option<Odm>> {
-        match self.may_read_snapshot() && self.other_versions().next().is_none() {
-            true => transaction::snapshot(self.odm).await.map(Some),
-            false => Ok(None),
-        }
-    }
-
-    /// Whether neither a transaction nor the caller has said what the read must see.
-    fn may_choose_isolation(self) -> bool {
-        !self.in_transaction() && self.options.read_concern.is_none() && self.options.selection.is_none()
-    }
-
-    /// A snapshot holds what a majority has acknowledged, so it could lack a write made under a weaker concern.
-    fn may_read_snapshot(self) -> bool {
-        let acknowledgment = self.odm.database().write_concern().and_then(|concern| concern.w.as_ref());
-        self.can_transact()
-            && self.may_choose_isolation()
-            && !self.model.shape.is_time_series()
-            && acknowledgment.is_none_or(|level| *level == Acknowledgment::Majority)
-    }
-
-    async fn translated(self, filter: Match, uses: &[&Bson]) -> Result<Translated> {
+    pub(super) async fn translated(self, filter: Match, uses: &[&Bson]) -> Result<Translated> {
         self.look_for_retirement();
         let versions = &self.model.shape.versions;
         let (mut others, mut apart, mut branches, mut to_convert, mut computes) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut on_others = Vec::new();
         for version in self.other_versions() {
             let translated = versions.translate(&filter, version);
             let used: Option<Vec<_>> = uses.iter().map(|used| versions.translate_expression(used, version)).collect();
@@ -172,6 +92,7 @@ impl<'a> Target<'a> {
                 Some(used) => {
                     others.push(version);
                     computes.extend((!used.iter().eq(uses.iter().copied())).then_some(version));
+                    on_others.push(branch.clone());
                     if is_same {
                         continue;
                     }
@@ -193,18 +114,19 @@ impl<'a> Target<'a> {
             others.retain(|version| !computes.contains(version));
         }
         if apart.is_empty() {
-            return Ok(Translated { filter, others, converted, branches });
+            return Ok(Translated { filter, others, converted, on_others });
         }
         let alone = Match::all(filter.conjuncts().iter().filter(|part| stands_alone(part)).cloned());
         let current = filter.and(versions.is_one_of(apart).negated());
         let filter =
             Match::any([&current].into_iter().chain(&branches).map(|branch| without(branch, stands_alone))).and(alone);
-        Ok(Translated { filter, others, converted, branches })
+        Ok(Translated { filter, others, converted, on_others })
     }
 
-    /// The ids of up to `limit` documents that can hold a match. Of the caller's options only the collation applies.
-    async fn candidates(self, filter: Match, limit: usize) -> Result<Vec<Bson>> {
-        let options = Options { collation: self.options.collation.clone(), ..Options::default() };
+    /// The ids of up to `limit` documents that can hold a match. Only the caller's collation and timeout apply.
+    pub(super) async fn candidates(self, filter: Match, limit: usize) -> Result<Vec<Bson>> {
+        let options =
+            Options { collation: self.options.collation.clone(), timeout: self.options.timeout, ..Options::default() };
         Target { options: &options, is_callers_read: false, ..self }.ids(self.holders(filter), None, limit).await
     }
 

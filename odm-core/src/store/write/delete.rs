@@ -7,7 +7,11 @@ use crate::{
     Result,
     query::{Condition, compile::Match, update::Action},
     schema::declaration::Role,
-    store::{read::Query, rule::Need, target::Target},
+    store::{
+        read::{Query, Steady},
+        rule::Need,
+        target::Target,
+    },
 };
 
 impl Target<'_> {
@@ -36,7 +40,7 @@ impl Target<'_> {
         let is_routed = if many { self.model.shard_key.is_empty() } else { self.is_routed(&given) };
         let planned =
             if need == Need::Nothing && is_routed { Some(self.steady(given.clone(), &[]).await?) } else { None };
-        let Some((compiled, _, None)) = planned else {
+        let Some(Steady { filter: compiled, snapshot: None, .. }) = planned else {
             let outcome = if many {
                 for_all_matching(self, &given, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?
             } else {

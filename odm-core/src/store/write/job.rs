@@ -18,7 +18,7 @@ use crate::{
     store::{
         options::Options,
         patience::Patience,
-        read::Query,
+        read::{Query, Steady},
         rule::{Need, Rebuild},
         target::{Call, Target},
         transaction,
@@ -281,7 +281,7 @@ pub(crate) async fn for_all_matching(
     loop {
         let earlier = if target.in_transaction() { 0 } else { total.matched };
         let find = async {
-            let (filter, _, snapshot) = target.steady(filter.clone(), &[]).await?;
+            let Steady { filter, snapshot, .. } = target.steady(filter.clone(), &[]).await?;
             let reader = Target { options: &options, ..target.through(&snapshot) };
             reader.ids(filter, Some(&after), IDS_AT_ONCE).await
         };
