@@ -45,12 +45,21 @@ struct Pet {
     weight: f64,
 }
 
+#[derive(Debug, Model)]
+#[odm(collection = "vets", index(name, unique))]
+#[schema_version(2)]
+#[upgrade(to = 2, rename("login" => "name"))]
+struct Vet {
+    id: i32,
+    name: String,
+}
+
 fn pet(id: i32, owner: i32, weight: f64) -> Pet {
     Pet::builder().id(id).owner(Id::new(owner)).weight(weight).build()
 }
 
 fn full_schema() -> Schema {
-    schema().with::<Owner>().with::<Pet>()
+    schema().with::<Owner>().with::<Pet>().with::<Vet>()
 }
 
 /// Keeps a rename's task from ending.
@@ -83,6 +92,11 @@ async fn write(database: Database) -> Dump {
     queue.give_up(&queue.claim(Duration::from_secs(60)).await.unwrap().unwrap(), "broken").await.unwrap();
     queue.claim(Duration::ZERO).await.unwrap().unwrap();
     db.insert(Entry { id: Entry::key(&Org::key("a#b c%"), -5), numbers: vec![1] }).await.unwrap();
+
+    // A unique key that is written among mixed versions leaves a lock, and a migration the catalogue's `oldest`.
+    db.collection::<Vet>().insert_one(doc! { "_id": 1, "login": "Ada" }).await.unwrap();
+    db.insert(Vet { id: 2, name: "Mary".into() }).await.unwrap();
+    db.migrate().await.unwrap();
 
     db.insert_many([1, 2].map(|id| Owner::builder().id(Id::new(id)).name("Ada").build())).await.unwrap();
     db.insert_many([pet(1, 1, 1e16), pet(2, 1, 1.0)].into_iter().chain((3..1_004).map(|id| pet(id, 2, 0.0))))
@@ -180,6 +194,11 @@ async fn what_any_release_wrote_is_read_finished_and_continued(database: Databas
         assert_eq!((fans.add(4i64).await.unwrap(), fans.count().await.unwrap()), (false, 4));
         assert_eq!(db.get::<Star>(1).required().await.unwrap().marks, [(7, 8)].into());
         assert_eq!(db.get(Entry::key(&Org::key("a#b c%"), -5)).required().await.unwrap().numbers, [1]);
+
+        let twin = db.insert(Vet { id: 3, name: "Ada".into() }).await;
+        assert!(matches!(twin, Err(Error::Duplicate { .. })), "{twin:?}");
+        let old = db.collection::<Vet>().insert_one(doc! { "_id": 4, "login": "Zoe" }).await;
+        assert!(old.is_err(), "the validator takes a version that the catalogue has retired");
 
         let (queue, mut claimed) = (db.queue::<Job>(), Vec::new());
         while let Some(claim) = queue.claim(Duration::from_secs(60)).await.unwrap() {
