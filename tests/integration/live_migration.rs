@@ -85,3 +85,29 @@ async fn a_standalone_does_without_snapshots_or_says_why_it_cannot() {
     every_query_sees_each_once(&db, FEW).await;
     every_query_sees_each_once(&db, MANY).await;
 }
+
+#[derive(Model)]
+#[odm(collection = "weighings", capped(bytes = 1_000_000), index(grams))]
+#[schema_version(2)]
+#[upgrade(to = 2, rename("weight" => "grams"))]
+struct Weighing {
+    id: i32,
+    grams: i32,
+}
+
+#[odm_core::test(schema = schema![Weighing])]
+async fn a_capped_collection_is_scanned_in_its_own_order(db: Odm) {
+    let weighing = |id: i32| match id % 2 {
+        0 => doc! { "_id": id, "weight": 5 },
+        _ => doc! { "_id": id, "grams": 5, "_schema_v": 2 },
+    };
+    let stored = db.collection::<Weighing>();
+    stored.insert_many((0..FEW).rev().map(weighing)).await.unwrap();
+    stored.create_index(IndexModel::builder().keys(doc! { "weight": 1 }).build()).await.unwrap();
+
+    let mut ids = db.find::<Weighing>().filter(|w| w.grams().eq(5)).stream().map_ok(|weighing| weighing.id);
+    let mut seen = Vec::from_iter(ids.try_next().await.unwrap());
+    assert_eq!(db.migrate().await.unwrap().upgraded, FEW as u64 / 2);
+    seen.extend(ids.try_collect::<Vec<_>>().await.unwrap());
+    assert!(seen.iter().copied().eq((0..FEW).rev()), "{} of {FEW}", seen.len());
+}

@@ -71,7 +71,7 @@ impl Target<'_> {
             if filter == given && !self.may_use_changing_index(&given, uses) {
                 return Ok(Steady::plain(filter, others));
             }
-            if !self.odm.engine().has_transactions {
+            if !self.can_transact() {
                 return self.anchored(Steady::plain(filter, others), Match::any(on_others)).await;
             }
             if !self.may_read_snapshot() {
