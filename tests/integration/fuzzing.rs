@@ -44,6 +44,13 @@ fn bson_is_read_as_the_bson_crate_reads_it() {
 }
 
 #[test]
+fn of_a_key_that_a_scope_repeats_the_first_counts() {
+    let code = mongodb::bson::JavaScriptCodeWithScope { code: "x".into(), scope: doc! { "y": 1, "z": 2 } };
+    let repeated = fields(doc! { "f": code }).into_iter().map(|byte| if byte == b'z' { b'y' } else { byte });
+    assert!(checks::bson(&Vec::from_iter(repeated)));
+}
+
+#[test]
 fn a_forged_page_token_only_chooses_a_place() {
     let token = |values: Bson| fields(doc! { "v": values, "b": false });
     let hostile = vec![Bson::from(doc! { "$x": 1 }), "$x".into(), vec![doc! { "$x": 1 }].into()];

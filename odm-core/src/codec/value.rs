@@ -1,7 +1,7 @@
 //! Conversions between bytes and `Bson`, for operands and for rules. Reads and plain inserts do not come here.
 
 use super::{CodecError, Form, Plain, Raw, Reader, Stored, Tag, Writer, reader::malformed};
-use crate::bson::{Bson, Document, RawDocument, RawDocumentBuf};
+use crate::bson::{Bson, Document, JavaScriptCodeWithScope, RawDocument, RawDocumentBuf};
 
 /// The stored form of a value in form `F`.
 pub fn encode<F: Form<T>, T>(value: &T) -> Result<Bson, CodecError> {
@@ -38,6 +38,7 @@ impl Stored for Bson {
             Tag::INT32 => Bson::Int32(Stored::read(tag, input)?),
             Tag::INT64 => Bson::Int64(Stored::read(tag, input)?),
             Tag::DECIMAL => Bson::Decimal128(Stored::read(tag, input)?),
+            Tag::CODE_WITH_SCOPE => read_code_with_scope(Reader::new(input.skip(tag)?.bytes, input.depth))?.into(),
             _ => return read_rare(checked(tag, input)?),
         })
     }
@@ -90,6 +91,13 @@ pub(super) fn wrap(raw: Raw<'_>) -> Result<Vec<u8>, CodecError> {
 /// Appends the value in the document `{v: ..}`.
 pub(super) fn unwrap(wrapped: &[u8], out: &mut Writer) -> Result<Tag, CodecError> {
     out.raw(Raw::document(wrapped).get("v")?.ok_or_else(malformed)?)
+}
+
+/// Of a key that the scope repeats, the bson crate would keep the last.
+fn read_code_with_scope(mut value: Reader<'_>) -> Result<JavaScriptCodeWithScope, CodecError> {
+    value.take(4)?;
+    let (code, scope) = (Stored::read(Tag::STRING, &mut value)?, Stored::read(Tag::DOCUMENT, &mut value)?);
+    value.rest().is_empty().then_some(JavaScriptCodeWithScope { code, scope }).ok_or_else(malformed)
 }
 
 fn read_rare(raw: Raw<'_>) -> Result<Bson, CodecError> {
