@@ -294,7 +294,9 @@ impl tracing::Subscriber for Recorder {
 #[odm_core::test(schema = schema![Card])]
 async fn each_operation_has_one_span_and_no_values(db: Odm) {
     let (db, recorder) = (db.tenant("secret team"), Recorder::default());
-    // A call site that another thread reaches first would be cached as having no subscriber.
+    // A call site that another thread reaches first is cached as having no subscriber, until the next one is made.
+    // None is cached before there is a subscriber at all.
+    let _first = Dispatch::new(Recorder::default());
     db.find::<Card>().await.unwrap();
     let dispatch = Dispatch::new(recorder.clone());
     let calls = async {
