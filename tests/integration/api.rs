@@ -10,7 +10,7 @@ use mongodb::{
 use odm_core::{
     Error,
     prelude::*,
-    store::{Change, Hooks, Upserted, Written},
+    store::{Change, Hooks, Upserted},
 };
 
 use crate::support::stored;
@@ -259,29 +259,6 @@ async fn modify_loses_no_change_where_save_conflicts(db: Odm) {
     stale.count = 100;
     assert!(matches!(stale.save().await, Err(Error::Conflict { paths, .. }) if paths == ["count"]));
     assert_eq!(column::<Item>(&db, "count").await, bson!([12]));
-}
-
-#[odm_core::test(schema = schema![Item])]
-async fn a_bulk_gives_each_write_its_result(db: Odm) {
-    let results = db
-        .bulk()
-        .push(db.insert(item(0, "a")))
-        .push(db.insert(item(1, "a")))
-        .push(db.insert(item(2, "b")))
-        .push(db.update_many::<Item>().all().set(|i| i.count().max(1)))
-        .push(db.delete::<Item>(2))
-        .await;
-    assert!(
-        matches!(&results[..], [
-            Ok(Written::Inserted), Err(Error::Duplicate { .. }), Ok(Written::Inserted),
-            Ok(Written::Updated(counts)), Ok(Written::Deleted(1)),
-        ] if (counts.matched, counts.modified) == (2, 1)),
-        "{results:?}"
-    );
-    let bulk =
-        [(3, "c"), (4, "a"), (5, "d")].iter().fold(db.bulk(), |b, (id, name)| b.push(db.insert(item(*id, name))));
-    assert_eq!(bulk.unordered().await.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
-    assert_eq!(column::<Item>(&db, "count").await, bson!([1, 3, 5]));
 }
 
 #[odm_core::test(schema = schema![Item])]

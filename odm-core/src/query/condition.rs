@@ -105,11 +105,17 @@ impl Condition {
         parts.into_iter().fold(Self(Node::Any(Vec::new())), Self::or)
     }
 
+    #[inline]
+    pub(crate) fn is_always(&self) -> bool {
+        matches!(&self.0, Node::All(parts) if parts.is_empty())
+    }
+
     // Chains stay flat, so that a filter built in a loop does not nest as deep as it is long.
+    #[inline]
     pub(crate) fn and(self, other: Self) -> Self {
         match self.0 {
             Node::All(parts) if parts.is_empty() => other,
-            first if matches!(&other.0, Node::All(parts) if parts.is_empty()) => Self(first),
+            first if other.is_always() => Self(first),
             Node::All(mut parts) => {
                 parts.push(other);
                 Self(Node::All(parts))

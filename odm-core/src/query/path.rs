@@ -45,6 +45,7 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    #[inline]
     pub(crate) fn shape(&self) -> Shape {
         match self {
             Step::Field(field) => (field.shape)(),
@@ -113,10 +114,12 @@ pub(crate) fn follow<'a>(shape: Shape, steps: &[Step], value: Cow<'a, Bson>) -> 
 }
 
 impl Path {
+    #[inline]
     pub(crate) fn root(root: ShapeFn) -> Self {
         Self { root, steps: Vec::new() }
     }
 
+    #[inline(always)]
     pub(crate) fn join(&self, step: Step) -> Self {
         let mut steps = Vec::with_capacity(self.steps.len() + 1);
         steps.extend_from_slice(&self.steps);
@@ -138,6 +141,7 @@ impl Path {
     }
 
     /// The `index`th field or variant of the type at this path.
+    #[inline(always)]
     pub(crate) fn member(&self, index: usize) -> Self {
         match self.shape().required() {
             Shape::Struct(shape) => self.join(Step::Field(&shape.fields[index])),
@@ -146,6 +150,7 @@ impl Path {
         }
     }
 
+    #[inline]
     pub(crate) fn shape(&self) -> Shape {
         self.steps.last().map_or_else(self.root, Step::shape)
     }
@@ -156,15 +161,6 @@ impl Path {
             Some(Step::Field(field)) => Some(field),
             _ => None,
         }
-    }
-
-    /// The key of a top-level scalar that every document stores under that key alone.
-    pub(crate) fn plain_key(&self) -> Option<&'static str> {
-        let [Step::Field(field @ FieldShape { aliases: [], default: None, flatten: false, .. })] = self.steps[..]
-        else {
-            return None;
-        };
-        ((field.shape)().is_plain_scalar() && matches!((self.root)(), Shape::Struct(_))).then_some(field.key)
     }
 
     pub(crate) fn fans_out(&self) -> bool {

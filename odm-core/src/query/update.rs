@@ -46,19 +46,20 @@ pub(crate) enum Operation {
 
 impl Action {
     /// Makes the value at `path` read as `value`, whose `None` is null.
+    #[inline]
     pub fn set(path: &Path, value: Bson) -> Self {
+        let operation = if matches!(value, Bson::Null) { Self::to_none(path) } else { Operation::Set(value) };
+        Self { path: path.clone(), operation }
+    }
+
+    fn to_none(path: &Path) -> Operation {
         let shape = path.shape();
         let left_out = match path.steps.last() {
             Some(Step::Field(field)) => !field.flatten && (field.omits_none)() && field.default_value().is_none(),
             Some(Step::Key { .. }) => !shape.is_optional() && !matches!(shape, Shape::Any),
             _ => false,
         };
-        let operation = match value {
-            Bson::Null if left_out => Operation::Remove,
-            Bson::Null => Operation::Set(shape.none()),
-            value => Operation::Set(value),
-        };
-        Self { path: path.clone(), operation }
+        if left_out { Operation::Remove } else { Operation::Set(shape.none()) }
     }
 
     /// Whether the action's effect depends on comparing stored values with an operand.
@@ -88,6 +89,7 @@ impl Action {
 }
 
 impl<M> Update<M> {
+    #[inline]
     pub(crate) fn new(action: Result<Action>) -> Self {
         let checked = action.and_then(|action| {
             for step in &action.path.steps {
@@ -118,8 +120,10 @@ impl<M> Update<M> {
     }
 
     /// This update, then `next`: `self & next`.
+    #[inline]
     pub fn and(mut self, next: Self) -> Self {
         match (&mut self.actions, next.actions) {
+            (Ok(actions), Ok(more)) if actions.is_empty() => *actions = more,
             (Ok(actions), Ok(more)) => actions.extend(more),
             (Ok(_), Err(error)) => self.actions = Err(error),
             (Err(_), _) => {}

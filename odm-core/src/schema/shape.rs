@@ -197,6 +197,7 @@ impl VariantShape {
 
 impl Shape {
     /// The shape inside any `Option`s.
+    #[inline]
     pub(crate) fn required(self) -> Shape {
         match self {
             Shape::Optional { inner, .. } => inner().required(),
@@ -216,8 +217,10 @@ impl Shape {
     }
 
     /// Whether a stored value reads as `None`.
+    #[inline]
     pub(crate) fn is_none(self, value: &Bson) -> bool {
-        *value == Bson::Null || self.sentinels().iter().any(|none| super::order::same(none, value))
+        matches!(value, Bson::Null)
+            || self.is_optional() && self.sentinels().iter().any(|none| super::order::same(none, value))
     }
 
     /// How `None` is written.
@@ -265,6 +268,7 @@ impl Shape {
     }
 
     /// Whether every value is one that a plain `$eq` compares as Rust does, and no array or document.
+    #[inline]
     pub(crate) fn is_plain_scalar(self) -> bool {
         match self {
             Shape::Enum(shape) => {

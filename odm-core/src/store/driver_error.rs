@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR, WriteFailure};
+use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR, WriteError, WriteFailure};
 
 use crate::{
     Error, Violation,
@@ -69,6 +69,13 @@ pub(crate) struct Refusal {
     pub details: Option<Document>,
 }
 
+impl From<&WriteError> for Refusal {
+    fn from(refused: &WriteError) -> Self {
+        let (name, message) = (refused.code_name.clone().unwrap_or_default(), refused.message.clone());
+        Self { code: refused.code, name, message, details: refused.details.clone() }
+    }
+}
+
 impl Refusal {
     fn of(error: &mongodb::error::Error) -> Option<Self> {
         let (code, name, message, details) = match &*error.kind {
@@ -77,9 +84,7 @@ impl Refusal {
                 let details = reply.and_then(|reply| reply.get_document("errInfo").ok().cloned());
                 (refused.code, Some(refused.code_name.clone()), &refused.message, details)
             }
-            ErrorKind::Write(WriteFailure::WriteError(refused)) => {
-                (refused.code, refused.code_name.clone(), &refused.message, refused.details.clone())
-            }
+            ErrorKind::Write(WriteFailure::WriteError(refused)) => return Some(refused.into()),
             ErrorKind::InsertMany(failure) => {
                 let refused = failure.write_errors.as_ref()?.first()?;
                 (refused.code, refused.code_name.clone(), &refused.message, refused.details.clone())
@@ -226,6 +231,15 @@ impl Error {
         };
         let transient = error.contains_label(TRANSIENT_TRANSACTION_ERROR);
         variant(DriverError { message, code: None, transient, first_statement: false, original: Some(Arc::new(error)) })
+    }
+
+    /// The error of a whole command of writes. Unless it was never sent, it may have stopped halfway.
+    pub(crate) fn of_many_writes(self) -> Self {
+        match self {
+            Error::Connection(_) | Error::OutcomeUnknown(_) => self,
+            Error::Driver(cause) => Error::OutcomeUnknown(cause),
+            other => Error::OutcomeUnknown(DriverError::plain(other.to_string())),
+        }
     }
 
     pub(crate) fn shutting_down() -> Self {

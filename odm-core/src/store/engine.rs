@@ -1,4 +1,4 @@
-use std::{any::TypeId, collections::HashMap, sync::Arc, time::Duration};
+use std::{any::TypeId, sync::Arc, time::Duration};
 
 use super::rule::{Layout, Need, Rule, Watch};
 use crate::{
@@ -18,7 +18,8 @@ pub(crate) struct Engine {
     pub settings: Settings,
     /// False on a standalone server.
     pub has_transactions: bool,
-    by_type: HashMap<TypeId, usize>,
+    /// Sorted.
+    by_type: Vec<(TypeId, usize)>,
 }
 
 #[derive(Clone)]
@@ -100,15 +101,17 @@ impl Engine {
                 plans[watch.model].add(index, watch);
             }
         }
-        let by_type = models.iter().map(|model| (model.shape.type_id, model.index)).collect();
+        let mut by_type: Vec<_> = models.iter().map(|model| (model.shape.type_id, model.index)).collect();
+        by_type.sort_unstable();
         Ok(Self { models, rules, plans, plans_of_one_version, settings, has_transactions, by_type })
     }
 
+    #[inline]
     pub fn model(&self, shape: &ModelShape) -> Result<&LinkedModel> {
-        let index = self.by_type.get(&shape.type_id);
-        index
-            .map(|index| &self.models[*index])
-            .ok_or_else(|| Error::Usage(format!("`{}` is not in the schema; add it to `schema![..]`", shape.name)))
+        let found = self.by_type.binary_search_by_key(&shape.type_id, |(type_id, _)| *type_id);
+        found
+            .map(|at| &self.models[self.by_type[at].1])
+            .map_err(|_| Error::Usage(format!("`{}` is not in the schema; add it to `schema![..]`", shape.name)))
     }
 }
 
@@ -120,12 +123,13 @@ impl ModelPlan {
     }
 
     /// What an update of these paths needs, counting the paths that rules write in turn.
+    #[inline]
     pub fn update_need(&self, paths: impl Iterator<Item = String>) -> Need {
-        if self.watches.is_empty() {
-            return Need::Nothing;
-        }
-        let (mut paths, mut idle, mut need): (Vec<_>, Vec<_>, _) =
-            (paths.collect(), self.watches.iter().collect(), Need::Nothing);
+        if self.watches.is_empty() { Need::Nothing } else { self.need_of_watches(paths.collect()) }
+    }
+
+    fn need_of_watches(&self, mut paths: Vec<String>) -> Need {
+        let (mut idle, mut need) = (Vec::from_iter(&self.watches), Need::Nothing);
         let wakes = |watch: &Watch, paths: &[String]| {
             watch.paths.iter().any(|watched| paths.iter().any(|path| overlaps(watched, path)))
         };

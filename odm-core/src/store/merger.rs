@@ -44,23 +44,31 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
 
     /// The job's result, or `None` if the runtime that ran its batch shut down.
     pub async fn submit(self: &Arc<Self>, lane: L, job: J, batcher: impl Batcher<J, R>) -> Option<R> {
-        let alone = match self.lanes().entry(lane.clone()) {
+        let mut job = Some(job);
+        match self.enter(lane, || job.take(), batcher) {
+            Place::First(leader) => leader.batcher.run(Vec::from_iter(job)).await.pop(),
+            Place::Waiting(result) => result.received().await,
+        }
+    }
+
+    /// Takes the lane if it is idle, and otherwise leaves the job for its next batch.
+    #[inline]
+    pub fn enter<B: Batcher<J, R>>(
+        self: &Arc<Self>,
+        lane: L,
+        job: impl FnOnce() -> Option<J>,
+        batcher: B,
+    ) -> Place<'_, L, J, R, B> {
+        match self.lanes().entry(lane.clone()) {
             Entry::Occupied(mut running) => {
                 let (sender, receiver) = oneshot::channel();
-                running.get_mut().push((job, sender));
-                Err(receiver)
+                running.get_mut().extend(job().map(|job| (job, sender)));
+                Place::Waiting(Awaited(receiver))
             }
             Entry::Vacant(idle) => {
                 idle.insert(Vec::new());
-                Ok(job)
+                Place::First(Leader { merger: self, lane, batcher })
             }
-        };
-        match alone {
-            Ok(job) => {
-                let leader = Leader { merger: self, lane, batcher };
-                leader.batcher.run(vec![job]).await.pop()
-            }
-            Err(receiver) => receiver.await.ok().map(|(result, _)| result),
         }
     }
 
@@ -81,8 +89,31 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
     }
 }
 
+/// Where a caller stands in its lane.
+pub(crate) enum Place<'a, L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>>
+{
+    /// It does its job itself, while it holds this.
+    First(Leader<'a, L, J, R, B>),
+    Waiting(Awaited<R>),
+}
+
+pub(crate) struct Awaited<R>(oneshot::Receiver<(R, Receipt)>);
+
+impl<R> Awaited<R> {
+    /// The result, or `None` if the runtime that ran its batch shut down.
+    pub async fn received(self) -> Option<R> {
+        self.0.await.ok().map(|(result, _)| result)
+    }
+}
+
 /// The caller that found its lane idle. When it ends or is cancelled, a task takes over whoever is waiting.
-struct Leader<'a, L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>> {
+pub(crate) struct Leader<
+    'a,
+    L: Clone + Eq + Hash + Send + 'static,
+    J: Send + 'static,
+    R: Send + 'static,
+    B: Batcher<J, R>,
+> {
     merger: &'a Arc<Merger<L, J, R>>,
     lane: L,
     batcher: B,

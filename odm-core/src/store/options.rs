@@ -29,6 +29,18 @@ pub(crate) enum Deleted {
 }
 
 impl Options {
+    pub const NONE: Self = Self {
+        timeout: None,
+        selection: None,
+        read_concern: None,
+        write_concern: None,
+        hint: None,
+        collation: None,
+        comment: None,
+        deleted: Deleted::Hidden,
+        deferred: false,
+    };
+
     /// Those that also suit the commands that the library sends on its own behalf.
     pub fn for_upkeep(&self) -> Self {
         Self { hint: None, collation: None, selection: None, read_concern: None, ..self.clone() }

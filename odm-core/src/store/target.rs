@@ -1,7 +1,5 @@
 //! One call's view of one model: its handle, its options and its scope.
 
-use std::sync::LazyLock;
-
 use tracing::Instrument;
 
 use super::{
@@ -13,12 +11,12 @@ use super::{
 };
 use crate::{
     Error, Result,
-    bson::Bson,
+    bson::{Bson, Document},
     query::{Condition, compile::Match, condition::Test},
     schema::{declaration::Role, link::LinkedModel, model::ModelShape, order::Key},
 };
 
-static DEFAULT_OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
+static DEFAULT_OPTIONS: Options = Options::NONE;
 
 /// What every action holds.
 #[derive(Clone)]
@@ -39,6 +37,7 @@ pub(crate) struct Target<'a> {
 }
 
 impl Call {
+    #[inline]
     pub fn new<M: crate::Model>(odm: &Odm) -> Self {
         Self { odm: odm.clone(), shape: M::model(), options: None }
     }
@@ -47,17 +46,20 @@ impl Call {
         self.options.get_or_insert_default()
     }
 
+    #[inline(always)]
     pub fn target(&self) -> Result<Target<'_>> {
         transaction::refuse_outer_handle(&self.odm)?;
         let options = self.options.as_deref().unwrap_or(&DEFAULT_OPTIONS);
         Ok(Target { odm: &self.odm, model: self.odm.engine().model(self.shape)?, options, is_callers_read: false })
     }
 
+    #[inline]
     pub fn read_target(&self) -> Result<Target<'_>> {
         Ok(Target { is_callers_read: true, ..self.target()? })
     }
 
-    fn span(&self, operation: &'static str) -> tracing::Span {
+    #[inline]
+    pub fn span(&self, operation: &'static str) -> tracing::Span {
         tracing::debug_span!("odm", operation, model = self.shape.name, database = self.odm.database().name())
     }
 
@@ -102,7 +104,7 @@ impl<'a> Target<'a> {
 
     /// The call that has this target, for work that outlives the caller.
     pub fn to_call(self) -> Call {
-        let options = (!std::ptr::eq(self.options, &*DEFAULT_OPTIONS)).then(|| Box::new(self.options.clone()));
+        let options = (!std::ptr::eq(self.options, &DEFAULT_OPTIONS)).then(|| Box::new(self.options.clone()));
         Call { odm: self.odm.clone(), shape: self.model.shape, options }
     }
 
@@ -111,6 +113,30 @@ impl<'a> Target<'a> {
         Self { odm: snapshot.as_ref().unwrap_or(self.odm), ..self }
     }
 
+    /// Whether the call is a default one, on a collection of nothing but this model's values in the current version.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.is_default()
+            && self.model.kind.is_none()
+            && self.model.shape.bucket.is_none()
+            && self.other_versions().next().is_none()
+    }
+
+    /// The filter for the document with this id within the call's scope, if it needs no compiling.
+    #[inline(always)]
+    pub fn plain_filter_by_id(self, id: &Bson) -> Option<Document> {
+        let mut filter = Document::new();
+        self.model.id.add_equality(id, &mut filter).filter(|()| self.is_plain())?;
+        if self.model.role(Role::DeletedAt).is_some() {
+            return None;
+        }
+        if let Some(path) = self.model.role(Role::Tenant) {
+            path.add_equality(self.tenant().ok()??, &mut filter)?;
+        }
+        Some(filter)
+    }
+
+    #[inline(always)]
     pub fn plan(self) -> &'a ModelPlan {
         let engine = self.odm.engine();
         let plans = if self.other_versions().next().is_some() { &engine.plans } else { &engine.plans_of_one_version };
@@ -127,22 +153,26 @@ impl<'a> Target<'a> {
         self.model.is_routed(filter) && (self.model.shard_key.is_empty() || self.options.collation.is_none())
     }
 
+    #[inline]
     pub fn in_transaction(self) -> bool {
         self.odm.0.turn.is_some()
     }
 
     /// The lane in which this call may be merged with others, if it may.
+    #[inline]
     pub fn lane(self, parent: Option<Key>) -> Option<Lane> {
         let tenant = match &self.odm.0.tenant {
             Tenant::Unchosen => None,
             Tenant::All => Some(Key::of(&Bson::MaxKey)),
             Tenant::One(_, key) => Some(Key::of(key.as_ref().ok()?)),
         };
-        (std::ptr::eq(self.options, &*DEFAULT_OPTIONS) && !self.in_transaction()).then_some((
-            self.model.index,
-            tenant,
-            parent,
-        ))
+        self.is_default().then_some((self.model.index, tenant, parent))
+    }
+
+    /// Whether the call sets no option and is in no transaction.
+    #[inline]
+    pub fn is_default(self) -> bool {
+        std::ptr::eq(self.options, &DEFAULT_OPTIONS) && !self.in_transaction()
     }
 
     /// The natural form of the one tenant that the call may see, if the model has tenants.
@@ -162,7 +192,13 @@ impl<'a> Target<'a> {
     }
 
     /// `filter`, within the handle's tenant and without the documents that soft deletion hides.
-    pub fn scoped(self, mut filter: Condition) -> Result<Condition> {
+    #[inline]
+    pub fn scoped(self, filter: Condition) -> Result<Condition> {
+        let has_scope = self.model.role(Role::Tenant).or(self.model.role(Role::DeletedAt)).is_some();
+        if has_scope || self.options.deleted == Deleted::Only { self.narrowed(filter) } else { Ok(filter) }
+    }
+
+    fn narrowed(self, mut filter: Condition) -> Result<Condition> {
         if let (Some(tenant), Some(path)) = (self.tenant()?, self.model.role(Role::Tenant)) {
             filter = filter.and(Condition::equals(path, tenant.clone()));
             if self.options.collation.is_some() {

@@ -39,6 +39,7 @@ fn identity(odm: &Odm) -> usize {
 }
 
 /// A call on the outer handle would escape the transaction, or wait for ever on what it has written.
+#[inline]
 pub(crate) fn refuse_outer_handle(odm: &Odm) -> Result<()> {
     match odm.0.turn.is_none() && INSIDE.try_with(|inside| *inside == identity(odm)).unwrap_or(false) {
         true => Err(Error::Usage(

@@ -95,6 +95,12 @@ impl<'a> Target<'a> {
         )
     }
 
+    /// [`find`](Self::find) for a caller's [default](Self::is_default) read, without the cost of options and turns.
+    pub fn find_by_default(self, filter: Document, limit: Option<u64>) -> impl Future<Output = Result<Batches>> {
+        let sent = Box::pin(self.collection().find(filter).with_options(self.find_options(0, limit)).batch());
+        async move { sent.await.map(Batches::plain).map_err(|error| Error::from_driver(error, Some(self.model), false)) }
+    }
+
     pub async fn aggregate(self, pipeline: Vec<Document>, batch_size: u32) -> Result<Batches> {
         let options = AggregateOptions::builder().batch_size(batch_size).selection_criteria(self.selection()).build();
         let options =
@@ -164,6 +170,16 @@ impl<'a> Target<'a> {
             self.collection().update_one(filter, update)
         };
         send!(self, write, update.with_options(options))
+    }
+
+    /// [`update`](Self::update) for a [default](Self::is_default) call, without the cost of options and turns.
+    #[inline]
+    pub fn update_by_default(
+        self,
+        (filter, update): (Document, Document),
+    ) -> impl Future<Output = Result<UpdateResult>> {
+        let sent = self.collection().update_one(filter, update).into_future();
+        async move { sent.await.map_err(|error| Error::from_driver(error, Some(self.model), true)) }
     }
 
     pub async fn replace(self, filter: Document, replacement: Vec<u8>) -> Result<UpdateResult> {

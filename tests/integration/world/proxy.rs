@@ -107,7 +107,7 @@ impl Relay {
     }
 
     fn fault_for(&self, name: &str, has_concern: bool) -> Option<Fault> {
-        const WRITES: [&str; 5] = ["insert", "update", "delete", "findAndModify", "commitTransaction"];
+        const WRITES: [&str; 6] = ["insert", "update", "delete", "findAndModify", "bulkWrite", "commitTransaction"];
         let mut plan = self.plan.lock().unwrap();
         let (after, fault) = plan.armed?;
         let is_step = WRITES.contains(&name) && (has_concern || fault != Fault::Unconfirmed)

@@ -135,7 +135,7 @@ impl Whole {
 
     async fn owner(&self, target: Target<'_>) -> Result<Bson> {
         let id = self.owner.clone()?;
-        let document = target.get(id.clone()).await?.ok_or_else(|| target.model.not_found(&id))?;
+        let document = target.get(&id).await?.ok_or_else(|| target.model.not_found(&id))?;
         Ok(Raw::document(&target.model.shape.current_form(&document)?).to_bson()?)
     }
 
@@ -179,8 +179,8 @@ impl Whole {
         let read = async {
             let owner = self.owner(target).await?;
             let mut members = inline(&owner);
-            let is_answered = matches!(bound, Some((Comparison::Eq, _))) && !members.is_empty();
-            if outlier.overflow_count(&owner) > 0 && !is_answered {
+            let is_single = matches!(bound, Some((Comparison::Eq, _)));
+            if outlier.overflow_count(&owner) > 0 && (members.is_empty() || !is_single) {
                 let test = |(comparison, bound)| {
                     Condition::test(&Overflow::fields().member().path, Test::Range(comparison, bound))
                 };
@@ -188,7 +188,9 @@ impl Whole {
                 let found =
                     Target::plain(target.odm, outlier.overflow).open(&in_order(filter, limit)).await?.all().await?;
                 // Members only move inwards, so one that has left the overflow meanwhile is in the owner now.
-                members = inline(&self.owner(target).await?);
+                if found.is_empty() || !is_single {
+                    members = inline(&self.owner(target).await?);
+                }
                 for row in found {
                     members.push(from_bytes::<Overflow>(&row)?.member);
                 }

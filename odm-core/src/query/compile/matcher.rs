@@ -77,8 +77,6 @@ fn whole_document(condition: &Condition, depth: usize) -> Result<Match> {
         Node::Not(inner) => whole_document(inner, depth + 1)?.negated(),
         Node::Raw(fragment) => Match::raw(fragment.clone()),
         Node::Invalid(error) => return Err(error.clone()),
-        // Most filters are this, and the general way to it costs a single call several percent.
-        Node::Test(path, Test::In(values)) if let Some(key) = path.plain_key() => Match::one_of(key, values.clone()),
         Node::Test(..) => match (Place { key: "", is_object: true }).condition(condition) {
             Some(matched) => matched,
             None => Match::raw(doc! { "$expr": expression::condition(condition, &expression::root())? }),

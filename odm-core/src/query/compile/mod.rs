@@ -3,6 +3,7 @@
 pub(crate) mod expression;
 mod matcher;
 pub(crate) mod operators;
+pub(crate) mod plain;
 mod tree;
 pub(crate) mod versioned;
 

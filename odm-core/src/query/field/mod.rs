@@ -106,6 +106,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
     }
 
     /// The operand's stored form, with null for `None`.
+    #[inline]
     fn operand<P>(&self, operand: impl Operand<T, P>) -> Result<Bson> {
         let encoded = operand.lend(|value| value.map_or(Ok(Bson::Null), self.encode));
         Ok(encoded.map_err(|error| error.at(&self.path))?)
@@ -113,7 +114,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
 
     /// Whether an operand is a `Some` that no read gives, because its stored form means `None`.
     fn is_sentinel(&self, value: &Bson) -> bool {
-        *value != Bson::Null && self.path.shape().is_none(value)
+        !matches!(value, Bson::Null) && self.path.shape().is_none(value)
     }
 
     fn filter(&self, build: impl FnOnce(&Path) -> Result<Condition>) -> Filter<M> {
@@ -134,7 +135,10 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
         K: Equatable,
         A: Readable,
     {
-        self.is_in([value])
+        match self.operand(value) {
+            Ok(value) if self.is_sentinel(&value) => Filter::any([]),
+            value => self.filter(|path| Ok(Condition::equals(path, value?))),
+        }
     }
 
     /// Not equal to `value`. `None` differs from every `Some`.
@@ -199,13 +203,17 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
     }
 
     /// Sets the value. Fields that the type does not declare are kept.
+    #[inline]
     pub fn set(&self, value: impl Operand<T, O>) -> Update<M>
     where
         A: Writable,
     {
-        Update::new(self.operand(value).and_then(|value| match self.is_sentinel(&value) {
-            true => Err(CodecError::invalid("`None`, or a value that `none_as` does not list").at(&self.path).into()),
-            false => self.path.refuse_taken_keys(&value).map(|()| Action::set(&self.path, value)),
+        Update::new(self.operand(value).and_then(|value| match &value {
+            _ if self.is_sentinel(&value) => {
+                Err(CodecError::invalid("`None`, or a value that `none_as` does not list").at(&self.path).into())
+            }
+            Bson::Document(_) => self.path.refuse_taken_keys(&value).map(|()| Action::set(&self.path, value)),
+            _ => Ok(Action::set(&self.path, value)),
         }))
     }
 

@@ -131,6 +131,7 @@ impl LinkedModel {
         Ok(model)
     }
 
+    #[inline]
     pub fn role(&self, role: Role) -> Option<&Path> {
         self.roles.iter().find(|(own, _)| *own == role).map(|(_, path)| path)
     }

@@ -3,10 +3,12 @@ use std::marker::PhantomData;
 use super::{Filtered, HasFilter, NeedsFilterOrAll, awaitable, get::stored_id};
 use crate::{
     Identified, IntoId, Model, Odm, Result,
+    bson::Bson,
     query::{Condition, Fields, Filter},
     store::{
         options::{Deleted, option_setters},
         target::Call,
+        write::Part,
     },
 };
 
@@ -14,6 +16,7 @@ use crate::{
 #[must_use = "a write does nothing until it is awaited"]
 pub struct Delete<M> {
     call: Call,
+    id: Option<Bson>,
     filter: Condition,
     purge: bool,
     model: PhantomData<fn(M)>,
@@ -31,9 +34,9 @@ pub struct DeleteMany<M, State> {
 impl Odm {
     /// Deletes the document with this id, softly if the model has a `deleted_at` field.
     pub fn delete<M: Identified>(&self, id: impl IntoId<M>) -> Delete<M> {
-        let filter =
-            Condition::or_invalid(stored_id(id).and_then(|id| Ok(self.engine().model(M::model())?.has_id(id))));
-        Delete { call: Call::new::<M>(self), filter, purge: false, model: PhantomData }
+        let id = stored_id(id);
+        let filter = Condition::or_invalid(id.clone().and_then(|id| Ok(self.engine().model(M::model())?.has_id(id))));
+        Delete { call: Call::new::<M>(self), id: id.ok(), filter, purge: false, model: PhantomData }
     }
 
     /// Deletes every document that passes a `filter`, or `all` of them.
@@ -69,6 +72,11 @@ impl<M: Model> Delete<M> {
     pub fn filter(mut self, filter: impl FnOnce(&Fields<M>) -> Filter<M>) -> Self {
         self.filter = self.filter.and(filter(&M::fields()).condition);
         self
+    }
+
+    pub(super) async fn part(&mut self) -> Option<Part> {
+        let target = self.call.target().ok()?;
+        target.delete_part(self.id.as_ref()?, &target.scoped(self.filter.clone()).ok()?).await
     }
 
     async fn run(self) -> Result<bool> {

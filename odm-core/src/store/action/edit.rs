@@ -67,7 +67,7 @@ impl<M: Model> StartEdit<M> {
 impl<M: Model> Edit<M> {
     async fn start(call: Call, id: Bson) -> Result<Self> {
         let target = call.target()?;
-        let document = call.read("edit", target.get(id.clone())).await?.ok_or_else(|| target.model.not_found(&id))?;
+        let document = call.read("edit", target.get(&id)).await?.ok_or_else(|| target.model.not_found(&id))?;
         let value: M = target.decode(&document).await?;
         Ok(Self { read: to_bson(&value)?, value, call, id })
     }

@@ -108,9 +108,10 @@ impl<M: Model, V: Send + 'static> Find<M, V> {
         Ok((target, Query { filter: target.scoped(query.filter)?, ..query }))
     }
 
-    async fn run(self) -> Result<Vec<V>> {
-        let (target, query) = self.scoped()?;
-        self.call.read("find", self.output.collect(target, &query)).await
+    async fn run(mut self) -> Result<Vec<V>> {
+        let target = self.call.read_target()?;
+        self.query.filter = target.scoped(self.query.filter)?;
+        self.call.read("find", self.output.collect(target, &self.query)).await
     }
 
     fn first(mut self) -> Self {

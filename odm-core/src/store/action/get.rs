@@ -102,7 +102,7 @@ impl<M: Model> Get<M> {
 
     async fn run(self) -> Result<Option<M>> {
         let target = self.call.read_target()?;
-        match self.call.read("get", target.get(self.id?)).await? {
+        match self.call.read("get", target.get(&self.id?)).await? {
             Some(document) => target.decode(&document).await.map(Some),
             None => Ok(None),
         }

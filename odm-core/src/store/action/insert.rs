@@ -5,7 +5,7 @@ use crate::{
     store::{
         options::option_setters,
         target::Call,
-        write::{InsertMode, Inserted},
+        write::{InsertMode, Inserted, Part},
     },
 };
 
@@ -46,6 +46,10 @@ impl<M: Model> Insert<M> {
     pub fn import(mut self) -> Self {
         self.mode.import = true;
         self
+    }
+
+    pub(super) async fn part(&mut self) -> Option<Part> {
+        self.call.target().ok()?.insert_part(to_bytes(&self.value).ok()?, self.mode)
     }
 
     async fn run(self) -> Result<M> {

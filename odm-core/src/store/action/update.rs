@@ -1,9 +1,12 @@
 use std::marker::PhantomData;
 
+use mongodb::results::UpdateResult;
+use tracing::Instrument;
+
 use super::{Filtered, HasFilter, NeedsFilterOrAll, awaitable, get::stored_id};
 use crate::{
     Error, Identified, IntoId, Model, Odm, Result,
-    bson::Bson,
+    bson::{Bson, Document},
     codec::{splice, to_bytes, value::with_raw},
     query::{Condition, Fields, Filter, Patch, Sort, Update, update::Action},
     schema::declaration::Role,
@@ -11,7 +14,7 @@ use crate::{
         options::{Deleted, option_setters},
         read::Query,
         target::{Call, Target},
-        write::{Image, InsertMode, Inserted, Outcome, UpdateRequest},
+        write::{Image, InsertMode, Inserted, Outcome, Part, UpdateRequest},
     },
 };
 
@@ -78,6 +81,7 @@ pub struct Upsert<M> {
 
 impl Odm {
     /// Updates the document with this id, if it passes every `filter`.
+    #[inline]
     pub fn update<M: Identified>(&self, id: impl IntoId<M>) -> UpdateOne<M> {
         UpdateOne { id: Some(stored_id(id)), ..self.update_one() }
     }
@@ -124,6 +128,7 @@ macro_rules! changes {
         option_setters!(timeout write_concern hint collation comment with_deleted defer);
 
         /// Adds changes. All are applied together.
+        #[inline]
         pub fn set(mut self, update: impl FnOnce(&Fields<M>) -> Update<M>) -> Self {
             self.update = self.update.and(update(&M::fields()));
             self
@@ -136,12 +141,23 @@ macro_rules! changes {
     };
 }
 
+fn with_id(target: Target<'_>, id: Option<Bson>, query: Query) -> Query {
+    Query { filter: Condition::all(id.map(|id| target.model.has_id(id))).and(query.filter), ..query }
+}
+
 fn request<M>(target: Target<'_>, query: Query, update: Update<M>) -> Result<UpdateRequest> {
     Ok(UpdateRequest {
         query: Query { filter: target.scoped(query.filter)?, ..query },
         actions: update.actions?,
         expected: Vec::new(),
     })
+}
+
+impl Updated {
+    #[inline]
+    pub(crate) fn of(result: &UpdateResult) -> Self {
+        Self { matched: result.matched_count, modified: result.modified_count }
+    }
 }
 
 impl From<&Outcome> for Updated {
@@ -180,9 +196,8 @@ impl<M: Model, Gives> UpdateOne<M, Gives> {
     }
 
     fn into_parts(self) -> Result<(Call, UpdateRequest, Option<Bson>)> {
-        let (target, id, mut query) = (self.call.target()?, self.id.transpose()?, self.query);
-        query.filter = Condition::all(id.clone().map(|id| target.model.has_id(id))).and(query.filter);
-        let request = request(target, query, self.update)?;
+        let (target, id) = (self.call.target()?, self.id.transpose()?);
+        let request = request(target, with_id(target, id.clone(), self.query), self.update)?;
         Ok((self.call, request, id))
     }
 }
@@ -195,7 +210,38 @@ impl<M: Model> UpdateOne<M> {
         Upsert { update: self, value }
     }
 
+    /// The id and the statement, if the update is a [plain](Target::plain_update) one.
+    #[inline]
+    fn plain(&self, target: Target<'_>) -> Option<(&Bson, (Document, Document))> {
+        match (&self.id, &self.update.actions) {
+            (Some(Ok(id)), Ok(actions)) if self.query.filter.is_always() => {
+                Some((id, target.plain_update(id, actions)?))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) async fn part(&mut self) -> Option<Part> {
+        let target = self.call.target().ok()?;
+        if let Some((id, plain)) = self.plain(target) {
+            return target.plain_update_part(id, plain);
+        }
+        let query = with_id(target, self.id.clone().transpose().ok()?, self.query.clone());
+        target.update_part(&request(target, query, self.update.clone()).ok()?).await
+    }
+
     async fn run(self) -> Result<Updated> {
+        let target = self.call.target()?;
+        if let Some((_, plain)) = self.plain(target) {
+            match target.update_by_default(plain).instrument(self.call.span("update")).await {
+                Err(error) if error.met_unusual_document() => {}
+                result => return result.map(|result| Updated::of(&result)),
+            }
+        }
+        Box::pin(self.run_planned()).await
+    }
+
+    async fn run_planned(self) -> Result<Updated> {
         let (call, request, _) = self.into_parts()?;
         Ok((&call.write("update", call.target()?.update_first(request, Image::Neither)).await?.0).into())
     }

@@ -3,11 +3,7 @@ use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor, SessionRawBatchCursor}
 use tokio::sync::mpsc;
 
 use super::write_back::WriteBack;
-use crate::{
-    Error, Result,
-    codec::{Plain, Raw, splice},
-    store::transaction::Turn,
-};
+use crate::{Error, Result, codec::Raw, store::transaction::Turn};
 
 /// A cursor's replies, undecoded.
 pub(crate) struct Batches(Source, Option<Box<WriteBack>>);
@@ -34,6 +30,7 @@ pub(crate) struct Batch {
 }
 
 impl Batches {
+    #[inline]
     pub fn plain(cursor: RawBatchCursor) -> Self {
         Self(Source::Unread(Box::new(cursor)), None)
     }
@@ -65,8 +62,8 @@ impl Batches {
             Source::Done => None,
         };
         let Some(reply) = reply else { return Ok(None) };
-        let id = splice::lookup(Raw::document(reply.as_raw_document().as_bytes()), "cursor.id")?;
-        let has_more = id.map(Raw::read::<Plain, i64>).transpose()? != Some(0);
+        let cursor = reply.as_raw_document().get_document("cursor");
+        let has_more = !matches!(cursor.and_then(|cursor| cursor.get_i64("id")), Ok(0));
         let batch = Batch { content: Content::Reply(reply), has_more };
         self.1.iter_mut().for_each(|write_back| write_back.note(&batch));
         self.0 = match std::mem::replace(&mut self.0, Source::Done) {
@@ -75,6 +72,16 @@ impl Batches {
             source => source,
         };
         Ok(Some(batch))
+    }
+
+    /// The first document, copied.
+    pub async fn first(&mut self) -> Result<Option<Vec<u8>>> {
+        while let Some(batch) = self.next().await? {
+            if let Some(document) = batch.documents()?.next() {
+                return Ok(Some(document?.to_vec()));
+            }
+        }
+        Ok(None)
     }
 
     /// Every document, copied. For replies that are known to be small.
@@ -101,6 +108,7 @@ fn prefetch(mut cursor: Box<RawBatchCursor>) -> mpsc::Receiver<mongodb::error::R
 }
 
 impl Batch {
+    #[inline]
     pub fn size(&self) -> usize {
         match &self.content {
             Content::Reply(reply) => reply.as_raw_document().as_bytes().len(),
@@ -108,6 +116,7 @@ impl Batch {
         }
     }
 
+    #[inline]
     pub fn documents(&self) -> Result<impl Iterator<Item = Result<&[u8]>>> {
         let array = match &self.content {
             Content::Reply(reply) => reply.doc_slices()?.as_bytes(),

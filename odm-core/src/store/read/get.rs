@@ -13,7 +13,7 @@ use crate::{
     schema::order::Key,
     store::{
         handle::Reply,
-        merger::Batcher,
+        merger::{Batcher, Place},
         target::{Call, Target},
     },
 };
@@ -32,7 +32,7 @@ impl Batcher<Bson, Reply> for Gets {
             let found = async {
                 let target = self.0.read_target()?;
                 match ids.as_slice() {
-                    [only] => Ok(vec![target.get_alone(only.clone()).await?]),
+                    [only] => Ok(vec![target.get_alone(only).await?]),
                     _ => target.get_each(&target.model.id, &ids, Query::new(Condition::ALWAYS)).await,
                 }
             };
@@ -45,18 +45,28 @@ impl Batcher<Bson, Reply> for Gets {
 }
 
 impl Target<'_> {
-    pub async fn get(self, id: Bson) -> Result<Option<Vec<u8>>> {
-        if let Some(lane) = self.lane(None).filter(|_| self.is_callers_read)
-            && let Some(merged) = self.odm.site().gets.submit(lane, id.clone(), Gets(self.to_call())).await
+    pub async fn get(self, id: &Bson) -> Result<Option<Vec<u8>>> {
+        let lane = self.lane(None).filter(|_| self.is_callers_read);
+        let _leader = match lane.map(|lane| self.odm.site().gets.enter(lane, || Some(id.clone()), Gets(self.to_call())))
         {
-            return merged;
-        }
+            Some(Place::Waiting(result)) => match result.received().await {
+                Some(merged) => return merged,
+                None => None,
+            },
+            place => place,
+        };
         self.get_alone(id).await
     }
 
-    async fn get_alone(self, id: Bson) -> Result<Option<Vec<u8>>> {
-        let query = Query { limit: Some(1), ..Query::new(self.scoped(self.model.has_id(id))?) };
-        Ok(self.open(&query).await?.all().await?.pop())
+    async fn get_alone(self, id: &Bson) -> Result<Option<Vec<u8>>> {
+        let mut batches = match self.plain_filter_by_id(id).filter(|_| self.is_callers_read) {
+            Some(filter) => self.find_by_default(filter, Some(1)).await?,
+            None => {
+                let query = Query { limit: Some(1), ..Query::new(self.scoped(self.model.has_id(id.clone()))?) };
+                Box::pin(async move { self.open(&query).await }).await?
+            }
+        };
+        batches.first().await
     }
 
     /// For each of `keys`, the document of `base` that has it at `path`.

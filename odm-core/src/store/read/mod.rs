@@ -51,6 +51,7 @@ impl Target<'_> {
     }
 
     /// Remembers how large the model's documents are, to size the next query's batches.
+    #[inline]
     pub fn note_size(self, batch: &Batch, count: usize) {
         if let Some(size) = batch.size().checked_div(count) {
             self.odm.site().models[self.model.index].typical_size.store(size, Ordering::Relaxed);

@@ -39,6 +39,7 @@ pub(crate) struct Query {
 }
 
 impl Query {
+    #[inline]
     pub fn new(filter: Condition) -> Self {
         Self { filter, sort: Vec::new(), skip: 0, limit: None, projection: None, with_score: false, uses: Vec::new() }
     }
@@ -101,6 +102,7 @@ impl Target<'_> {
         Ok(Plan { filter, sort: (!sort.is_empty()).then_some(sort), computed, others, snapshot })
     }
 
+    #[inline]
     pub fn batch_size(self) -> u32 {
         match self.odm.site().models[self.model.index].typical_size.load(Ordering::Relaxed) {
             0 => 1_000,
@@ -158,15 +160,8 @@ impl Target<'_> {
         let include =
             |(path, slice): (String, Option<i64>)| (path, slice.map_or(1.into(), |len| bson!({ "$slice": len })));
         let projection: Document = projection.into_iter().flatten().map(include).collect();
-        let mut options = FindOptions::default();
-        (options.skip, options.projection) = (
-            Some(query.skip.min(i64::MAX as u64)).filter(|skip| *skip > 0),
-            Some(projection).filter(|paths| !paths.is_empty()),
-        );
-        match query.limit {
-            Some(1) => options.limit = Some(-1),
-            limit => (options.limit, options.batch_size) = (limit.map(signed), Some(self.batch_size())),
-        }
+        let mut options = self.find_options(query.skip, query.limit);
+        options.projection = Some(projection).filter(|paths| !paths.is_empty());
         let filter = if plan.sort.is_none() { plan.filter.nearest_first() } else { plan.filter };
         options.sort = plan.sort;
         Request::Find(filter.render(), Box::new(options))
@@ -174,7 +169,27 @@ impl Target<'_> {
 
     /// Sends a query whose filter is already scoped.
     pub async fn open(self, query: &Query) -> Result<Batches> {
-        self.open_planned(query, self.plan_query(query).await?).await
+        let is_whole = query.sort.is_empty() && query.skip == 0 && query.projection.is_none() && !query.with_score;
+        if is_whole
+            && query.limit != Some(0)
+            && self.is_callers_read
+            && self.is_plain()
+            && let Some(filter) = query.filter.plain_filter()
+        {
+            return self.find_by_default(filter, query.limit).await;
+        }
+        Box::pin(async { self.open_planned(query, self.plan_query(query).await?).await }).await
+    }
+
+    #[inline]
+    pub fn find_options(self, skip: u64, limit: Option<u64>) -> FindOptions {
+        let mut options = FindOptions::default();
+        options.skip = Some(skip.min(i64::MAX as u64)).filter(|skip| *skip > 0);
+        match limit {
+            Some(1) => options.limit = Some(-1),
+            limit => (options.limit, options.batch_size) = (limit.map(signed), Some(self.batch_size())),
+        }
+        options
     }
 
     pub async fn open_planned(self, query: &Query, mut plan: Plan) -> Result<Batches> {

@@ -58,6 +58,7 @@ impl Odm {
 
 impl<'a> Target<'a> {
     /// The versions besides the current one that may be stored.
+    #[inline]
     pub fn other_versions(self) -> impl Iterator<Item = u32> + use<> {
         let versions = &self.model.shape.versions;
         let (current, has_no_older) =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Image, Intent, Job, UpdateRequest, for_all_matching, in_batches};
 use crate::{
     Result,
+    bson::Document,
     query::{Condition, compile::Match, update::Action},
     schema::declaration::Role,
     store::{
@@ -35,24 +36,32 @@ impl Target<'_> {
         if let Some(ids) = rules.find_map(|rule| rule.deletion_order(self, &filter)) {
             return Ok(in_batches(self, ids.await?, &Job::Change(Arc::new((filter, Intent::Delete)))).await?.matched);
         }
-        let (need, given) = (self.plan().delete, Match::of(&filter)?);
+        if let Some(compiled) = self.delete_filter(&filter, many).await? {
+            return self.within_timeout(self.delete(compiled, many)).await;
+        }
+        let outcome = if many {
+            let given = Match::of(&filter)?;
+            for_all_matching(self, &given, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?
+        } else {
+            let query = Query { limit: Some(1), ..Query::new(filter) };
+            Job::ChangeFirst(Arc::new((query, Intent::Delete))).run(self, &[], self.plan().delete).await?
+        };
+        Ok(outcome.matched)
+    }
+
+    /// The filter of a hard delete, if one statement can make it.
+    pub(super) async fn delete_filter(self, filter: &Condition, many: bool) -> Result<Option<Document>> {
+        let given = Match::of(filter)?;
         // While a chunk moves, only a write of one document with its shard key is sure to find it.
         let is_routed = if many { self.model.shard_key.is_empty() } else { self.is_routed(&given) };
-        let planned =
-            if need == Need::Nothing && is_routed { Some(self.steady(given.clone(), &[]).await?) } else { None };
-        let Some(Steady { filter: compiled, snapshot: None, .. }) = planned else {
-            let outcome = if many {
-                for_all_matching(self, &given, &Job::Change(Arc::new((filter, Intent::Delete))), &mut |_| ()).await?
-            } else {
-                let query = Query { limit: Some(1), ..Query::new(filter) };
-                Job::ChangeFirst(Arc::new((query, Intent::Delete))).run(self, &[], need).await?
-            };
-            return Ok(outcome.matched);
-        };
+        if self.plan().delete != Need::Nothing || !is_routed {
+            return Ok(None);
+        }
+        let Steady { filter: compiled, snapshot: None, .. } = self.steady(given, &[]).await? else { return Ok(None) };
         // What a filter means on a version without a step is unknown, so such a document is left alone.
         let versions = &self.model.shape.versions;
         let reads_fields = compiled != Match::TRUE && !matches!(&compiled, Match::Op { key, .. } if key == "_id");
         let known = if reads_fields { versions.is_one_of(versions.known()) } else { Match::TRUE };
-        self.within_timeout(self.delete(compiled.and(known).render(), many)).await
+        Ok(Some(compiled.and(known).render()))
     }
 }

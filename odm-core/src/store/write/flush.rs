@@ -247,6 +247,7 @@ pub(super) fn with_paths<'a>(stored: &Bson, source: &Bson, paths: impl Iterator<
 
 impl crate::store::target::Target<'_> {
     /// What every change of a document adds to it.
+    #[inline(always)]
     pub(super) fn stamps(self) -> Vec<crate::query::update::Action> {
         use crate::query::update::{Action, Operation};
         let updated = self.model.role(Role::UpdatedAt).map(|path| Action::set(path, self.now()));
@@ -254,7 +255,10 @@ impl crate::store::target::Target<'_> {
             let one = crate::query::arithmetic::integer(path.shape(), 1)?;
             Some(Action { path: path.clone(), operation: Operation::Inc(one) })
         };
-        updated.into_iter().chain(self.model.role(Role::Revision).and_then(raised)).collect()
+        match (updated, self.model.role(Role::Revision).and_then(raised)) {
+            (None, None) => Vec::new(),
+            (updated, raised) => updated.into_iter().chain(raised).collect(),
+        }
     }
 
     pub fn now(self) -> Bson {

@@ -4,6 +4,7 @@
 //! [`Work`], changed in memory, completed by the rules and stored, in a transaction if others depend on them.
 
 mod ahead;
+mod bundle;
 mod convert;
 mod delete;
 mod diff;
@@ -17,6 +18,7 @@ mod shared;
 mod update;
 mod work;
 
+pub(crate) use bundle::{Answer, Bundle, Part};
 pub(crate) use convert::{CONVERSION_BATCH, Converted};
 pub(crate) use insert::{InsertMode, Inserted, batches};
 pub(crate) use job::{Intent, Job, Outcome, for_all_matching, in_batches};

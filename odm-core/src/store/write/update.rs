@@ -6,21 +6,19 @@ use mongodb::options::ReturnDocument;
 
 use super::{Intent, Job, Outcome, for_all_matching, in_batches};
 use crate::{
-    Result, Violation,
+    Error, Result, Violation,
     bson::{Bson, Document, doc},
     codec::{Raw, to_bytes},
     query::{
         Condition, Path,
         apply::apply,
-        compile::{Match, operators::Operators},
+        compile::{Match, operators::Operators, plain::plain_sets},
         update::{Action, Operation},
     },
     schema::{constraint, order, version::overlaps},
     store::{read::Query, rule::Need, target::Target, wire::collation_document},
 };
 
-/// Codes with which the server refuses an operator on an unusual document. The job gives the right result or a typed error.
-const UNUSUAL_DOCUMENT: [i32; 4] = [2, 14, 28, 40];
 /// With more unusual documents than this, the whole of an `update_many` is done in memory.
 const MAX_SET_APART: usize = 10_000;
 
@@ -39,14 +37,31 @@ pub(crate) struct UpdateRequest {
     pub expected: Vec<(Path, Bson)>,
 }
 
+/// An update of one document, as it goes to the server.
+pub(super) struct Rendered {
+    pub filter: Document,
+    pub update: Document,
+    pub array_filters: Vec<Document>,
+    pub sort: Option<Document>,
+    /// Whether the filter holds more than the caller asked for.
+    pub is_guarded: bool,
+}
+
 /// An update that needs no rule.
-struct Statement {
+pub(super) struct Statement {
     operators: Operators,
     filter: Match,
     sort: Option<Document>,
     guards: Match,
     /// The versions on which the operators are right.
     versions: Match,
+}
+
+impl Error {
+    /// Whether the server refused an operator on an unusual document. The job gives the right result or a typed error.
+    pub(crate) fn met_unusual_document(&self) -> bool {
+        matches!(self.server_code(), Some(2 | 14 | 28 | 40))
+    }
 }
 
 impl UpdateRequest {
@@ -57,7 +72,7 @@ impl UpdateRequest {
 
 impl Target<'_> {
     /// Checks the operands, and gives what the update needs and its statement if it is only that.
-    async fn prepare_update(self, request: &UpdateRequest) -> Result<(Need, Option<Statement>)> {
+    pub(super) async fn prepare_update(self, request: &UpdateRequest) -> Result<(Need, Option<Statement>)> {
         let plan = self.plan();
         if self.model.has_unlisted_constraints || !plan.constrained.is_empty() {
             let mut violations = Vec::new();
@@ -132,18 +147,32 @@ impl Target<'_> {
         Some(violations)
     }
 
+    /// The filter and the operators of an update by id that needs no compiling, no guard and no rule.
+    pub fn plain_update(self, id: &Bson, actions: &[Action]) -> Option<(Document, Document)> {
+        if actions.is_empty() || !self.guards_version_by_pop() || !self.model.shard_key.is_empty() {
+            return None;
+        }
+        let (stamps, key) = (self.stamps(), self.model.shape.versions.key);
+        let stamped = || actions.iter().chain(&stamps);
+        let update = doc! { "$set": plain_sets(stamped())?, "$pop": { key: 1 } };
+        let need = self.plan().update_need(stamped().map(|action| action.path.declared_prefix()));
+        self.plain_filter_by_id(id).filter(|_| need == Need::Nothing).map(|filter| (filter, update))
+    }
+
+    /// A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
+    /// on a number, which guards against later versions and leaves the filter as the caller wrote it.
+    #[inline]
+    fn guards_version_by_pop(self) -> bool {
+        !self.in_transaction() && self.model.shape.versions.known() == (1..=1)
+    }
+
     /// Updates the first document of the query, and returns the image that was asked for.
     pub async fn update_first(self, request: UpdateRequest, image: Image) -> Result<(Outcome, Option<Vec<u8>>)> {
         let (need, statement) = self.prepare_update(&request).await?;
         if let Some(statement) = statement {
             match self.within_timeout(self.update_in_place(statement, &request.actions, image)).await {
                 Ok(Some(done)) => return Ok(done),
-                Err(error)
-                    if self.in_transaction()
-                        || !error.server_code().is_some_and(|code| UNUSUAL_DOCUMENT.contains(&code)) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if self.in_transaction() || !error.met_unusual_document() => return Err(error),
                 _ => {}
             }
         }
@@ -158,6 +187,18 @@ impl Target<'_> {
         Ok((outcome, wanted))
     }
 
+    pub(super) fn render(self, statement: Statement) -> Rendered {
+        let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } =
+            statement;
+        if !self.guards_version_by_pop() {
+            guards = guards.and(versions);
+        } else if let Bson::Document(pops) = update.entry("$pop".to_owned()).or_insert_with(|| Document::new().into()) {
+            pops.insert(self.model.shape.versions.key, 1);
+        }
+        let (is_guarded, filter) = (guards != Match::TRUE, filter.and(guards).render());
+        Rendered { filter, update, array_filters, sort, is_guarded }
+    }
+
     /// `None` if nothing matched and a guard may be the reason.
     async fn update_in_place(
         self,
@@ -165,17 +206,7 @@ impl Target<'_> {
         actions: &[Action],
         image: Image,
     ) -> Result<Option<(Outcome, Option<Vec<u8>>)>> {
-        let Statement { operators: Operators { mut update, array_filters, .. }, filter, sort, mut guards, versions } =
-            statement;
-        let key = self.model.shape.versions.key;
-        // A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
-        // on a number, which guards against later versions and leaves the filter as the caller wrote it.
-        if self.in_transaction() || self.model.shape.versions.known() != (1..=1) {
-            guards = guards.and(versions);
-        } else if let Bson::Document(pops) = update.entry("$pop".to_owned()).or_insert_with(|| Document::new().into()) {
-            pops.insert(key, 1);
-        }
-        let (is_guarded, filter) = (guards != Match::TRUE, filter.and(guards).render());
+        let Rendered { filter, update, array_filters, sort, is_guarded } = self.render(statement);
         let (matched, modified, document) = if image == Image::Neither && sort.is_none() {
             let result = self.update(filter, update, array_filters, false).await?;
             (result.matched_count, result.modified_count, None)
