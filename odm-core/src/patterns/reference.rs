@@ -118,7 +118,12 @@ impl Reference {
             let restores =
                 delta.before.as_ref().is_some_and(|before| child.is_deleted(before) && !child.is_deleted(after));
             let rechecks = restores && self.relation.on_delete != OnDelete::Keep;
-            if !rechecks && !self.own_paths().any(|path| delta.changes(&path)) {
+            // A rule that changes copies alone has just refreshed them.
+            let has_changed = match work.origin(*entry) {
+                Origin::Rule => delta.changes(&self.relation.field),
+                _ => self.own_paths().any(|path| delta.changes(&path)),
+            };
+            if !rechecks && !has_changed {
                 continue;
             }
             let old = delta.before.iter().filter(|_| !rechecks).flat_map(|before| self.children.of(before));

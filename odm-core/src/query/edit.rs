@@ -6,12 +6,40 @@ use super::{
 };
 use crate::{
     Error, Result,
-    bson::Bson,
-    schema::{Shape, Tagging, order},
+    bson::{Bson, Document},
+    codec::Raw,
+    schema::{FieldShape, Shape, Tagging, order},
 };
 
 /// The natural values that an update expects to find at its paths.
 pub(crate) type Expected = Vec<(Path, Bson)>;
+
+/// Two encodings of one model as documents, without the lists and sub-documents that are the same in both.
+pub(crate) fn differing(root: &Path, read: &[u8], edited: &[u8]) -> Result<[Bson; 2]> {
+    let (read, edited, mut same) = (Raw::document(read), Raw::document(edited), Vec::new());
+    let is_container = |field: &&FieldShape| {
+        field.key != "_id"
+            && matches!((field.shape)().required(), Shape::List { .. } | Shape::Map { .. } | Shape::Struct(_))
+    };
+    for field in root.shape().separate_fields().into_iter().flatten().filter(is_container) {
+        if let Some(old) = read.get(field.key)?
+            && edited.get(field.key)?.is_some_and(|new| (new.tag, new.bytes) == (old.tag, old.bytes))
+        {
+            same.push(field.key.as_bytes());
+        }
+    }
+    let rest = |image: Raw<'_>| -> Result<Bson> {
+        let mut rest = Document::new();
+        for element in image.elements()? {
+            let element = element?;
+            if !same.contains(&element.key) {
+                rest.insert(element.name()?, element.value.to_bson()?);
+            }
+        }
+        Ok(rest.into())
+    };
+    Ok([rest(read)?, rest(edited)?])
+}
 
 /// An action for each changed path, and what the path held. Fields that the library owns are left out.
 pub(crate) fn changes(root: &Path, read: &Bson, edited: &Bson) -> Result<(Vec<Action>, Expected)> {

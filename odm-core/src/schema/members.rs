@@ -33,7 +33,12 @@ impl Member<'_> {
 impl FieldShape {
     /// The stored value that a read would decode: the key's, an alias's or the default.
     pub(crate) fn read<'d>(&self, document: &'d Document) -> Option<Cow<'d, Bson>> {
-        let stored = self.keys().find_map(|key| document.get(key));
+        // Comparing a few keys is faster than hashing one.
+        let get = |key: &str| match document.len() {
+            ..=16 => document.iter().find_map(|(own, value)| (own == key).then_some(value)),
+            _ => document.get(key),
+        };
+        let stored = self.keys().find_map(get);
         stored.map(Cow::Borrowed).or_else(|| self.default_value().map(Cow::Owned))
     }
 }

@@ -205,6 +205,12 @@ impl Shape {
         }
     }
 
+    /// The fields of a struct that flattens none, so that each has keys of its own.
+    pub(crate) fn separate_fields(self) -> Option<&'static [FieldShape]> {
+        let Shape::Struct(shape) = self.required() else { return None };
+        shape.fields.iter().all(|field| !field.flatten).then_some(shape.fields)
+    }
+
     pub(crate) fn is_optional(self) -> bool {
         matches!(self, Shape::Optional { .. })
     }

@@ -1,13 +1,18 @@
 //! `bucket_read` and `bucket_write`, against a document an event under an index on the key and the time.
 
-use futures_util::TryStreamExt;
-use mongodb::{Collection, IndexModel, bson::doc};
+use std::collections::BTreeMap;
+
+use futures_util::{TryStreamExt, future};
+use mongodb::{
+    Collection, IndexModel,
+    bson::{Document, RawDocumentBuf, doc},
+};
 use odm_core::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    measure::{Cases, Rounds, ensure, floor, ratio},
+    measure::{Cases, Rounds, ensure, floor, floor_of, ratio},
 };
 
 const SENSORS: i32 = 20;
@@ -47,18 +52,42 @@ fn batch(round: usize) -> Vec<Reading> {
 pub async fn write(odm: &Odm) -> Result<Cases> {
     const ROUNDS: Rounds = Rounds { warm_up: 4, timed: 60 };
     let ((db, plain), batches) = (open(odm).await?, Vec::from_iter((0..ROUNDS.total()).map(batch)));
-    let measured = ratio(
-        ROUNDS,
-        async |round: usize| Ok(plain.insert_many(batches[round].clone()).await?.inserted_ids.len()),
-        async |round: usize| Ok(db.insert_many(batches[round].clone()).await?.len()),
-    )
-    .await?;
+    let by_hand = async |round: usize| Ok(plain.insert_many(batches[round].clone()).await?.inserted_ids.len());
+    let measured =
+        ratio(ROUNDS, &by_hand, async |round: usize| Ok(db.insert_many(batches[round].clone()).await?.len())).await?;
     let stored: Vec<_> = plain.find(doc! {}).sort(doc! { "sensor": 1, "at": 1 }).await?.try_collect().await?;
     ensure(
         db.find::<Reading>().sort(|r| r.sensor().asc().then(r.at().asc())).await? == stored,
         "the two sides stored different events",
     )?;
-    Ok(vec![("20 sensors", measured)])
+    plain.delete_many(doc! {}).await?;
+    let index = IndexModel::builder().keys(doc! { "sensor": 1, "start": 1 }).build();
+    db.database().collection::<Document>("least").create_index(index).await?;
+    let commands = batches.iter().map(|batch| least_commands(batch)).collect::<Result<Vec<_>>>()?;
+    let send = async |round: usize| {
+        let send = |command: &RawDocumentBuf| db.database().run_raw_command(command.clone()).into_future();
+        Ok(future::try_join_all(commands[round].iter().map(send)).await?)
+    };
+    let is_stored = |_, replies: Vec<Document>| {
+        ensure(replies.iter().all(|reply| !reply.contains_key("writeErrors")), "the floor stored nothing")
+    };
+    Ok(vec![("20 sensors", measured), floor_of(ROUNDS, &by_hand, send, is_stored).await?])
+}
+
+/// Two commands, to be sent side by side, that append a batch to buckets without a size limit, a count or a summary.
+fn least_commands(batch: &[Reading]) -> Result<Vec<RawDocumentBuf>> {
+    let mut buckets = BTreeMap::<_, Vec<_>>::new();
+    for Reading { sensor, at, celsius } in batch {
+        let hour = at.timestamp_millis() / (3_600 * SECOND);
+        buckets.entry((sensor, hour)).or_default().push(doc! { "at": at, "celsius": celsius });
+    }
+    let upserts = Vec::from_iter(buckets.into_iter().map(|((sensor, start), events)| {
+        doc! { "q": { "sensor": sensor, "start": start }, "u": { "$push": { "measurements": { "$each": events } } }, "upsert": true }
+    }));
+    let command = |upserts: &[Document]| {
+        RawDocumentBuf::try_from(&doc! { "update": "least", "ordered": false, "updates": upserts })
+    };
+    Ok(upserts.chunks(upserts.len() / 2).map(command).collect::<std::result::Result<_, _>>()?)
 }
 
 pub async fn read(odm: &Odm) -> Result<Cases> {

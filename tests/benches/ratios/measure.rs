@@ -59,10 +59,20 @@ pub async fn floor<'a, T>(
     find: impl Fn(usize) -> Find<'a, Document>,
 ) -> Result<(&'static str, f64)> {
     let fetch = async |round| Ok(find(round).batch_size(5_000).batch().await?.try_collect::<Vec<_>>().await?);
-    let start = Instant::now();
     let has_documents =
         |_, replies: Vec<RawBatch>| ensure(!replies[0].doc_slices()?.is_empty(), "the floor fetched nothing");
-    Ok(("floor", interleaved(&|| start.elapsed(), rounds, baseline, fetch, has_documents).await?))
+    floor_of(rounds, baseline, fetch, has_documents).await
+}
+
+/// The ratio of a side that does less than any library must.
+pub async fn floor_of<T, U>(
+    rounds: Rounds,
+    baseline: impl AsyncFnMut(usize) -> Result<T>,
+    least: impl AsyncFnMut(usize) -> Result<U>,
+    check: impl Fn(T, U) -> Result<()>,
+) -> Result<(&'static str, f64)> {
+    let start = Instant::now();
+    Ok(("floor", interleaved(&|| start.elapsed(), rounds, baseline, least, check).await?))
 }
 
 async fn interleaved<T, U>(

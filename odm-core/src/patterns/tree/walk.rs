@@ -26,6 +26,8 @@ pub(super) struct Walk<'a> {
 }
 
 pub(super) struct Row {
+    /// The natural id.
+    id: Key,
     pub document: Vec<u8>,
     /// The id and the links, in the current version.
     pub links: Bson,
@@ -44,11 +46,16 @@ pub(super) struct Reached {
 impl Reached {
     /// The position of a node that has been fetched.
     fn reach(&mut self, id: Key) -> Option<usize> {
-        if let Some(row) = self.spare.remove(&id) {
-            self.places.insert(id.clone(), self.rows.len());
-            self.rows.push(row);
-        }
-        self.places.get(&id).copied()
+        let Some(row) = self.spare.remove(&id) else { return self.places.get(&id).copied() };
+        self.places.insert(id, self.rows.len());
+        self.rows.push(row);
+        Some(self.rows.len() - 1)
+    }
+
+    fn reserve(&mut self, more: usize) {
+        self.rows.reserve(more);
+        self.places.reserve(more);
+        self.spare.reserve(more);
     }
 
     fn has(&self, id: &Bson) -> bool {
@@ -63,16 +70,20 @@ impl Walk<'_> {
         let keys: Vec<_> = self.shape.links().chain([&self.shape.id]).flat_map(Path::top_keys).collect();
         let projection = (!self.whole).then(|| keys.iter().map(|key| (key.clone(), None)).collect());
         let mut rows = Vec::new();
-        for document in self.target.open(&Query { projection, ..Query::new(filter) }).await?.all().await? {
+        let mut add = |document: &[u8]| {
             let mut links = Document::new();
-            for element in Raw::document(&self.target.model.shape.current_form(&document)?).elements()? {
+            for element in Raw::document(&self.target.model.shape.current_form(document)?).elements()? {
                 let element = element?;
                 if keys.iter().any(|key| key.as_bytes() == element.key) {
                     links.insert(element.name()?, element.value.to_bson()?);
                 }
             }
-            rows.push((links.get("_id").cloned().unwrap_or_default(), Row { document, links: links.into() }));
-        }
+            let (stored_id, links) = (links.get("_id").cloned().unwrap_or_default(), Bson::from(links));
+            let id = Key::of(&self.shape.id_of(&links));
+            rows.push((stored_id, Row { id, document: document.to_vec(), links }));
+            Ok(())
+        };
+        self.target.drain(self.target.open(&Query { projection, ..Query::new(filter) }).await?, &mut add).await?;
         rows.sort_by(|left, right| order::compare(&left.0, &right.0));
         Ok(rows.into_iter().map(|(_, row)| row).collect())
     }
@@ -86,11 +97,12 @@ impl Walk<'_> {
     ) -> Result<Vec<(Key, Key)>> {
         let mut found = Vec::new();
         for values in values.chunks(NODES_PER_QUERY) {
-            for row in self.rows(self.target.scoped(filter(values.to_vec()))?).await? {
-                let id = Key::of(&self.shape.id_of(&row.links));
-                found.push((id.clone(), Key::of(&self.shape.parent_of(&row.links).unwrap_or_default())));
-                if !into.places.contains_key(&id) {
-                    into.spare.insert(id, row);
+            let rows = self.rows(self.target.scoped(filter(values.to_vec()))?).await?;
+            into.reserve(rows.len());
+            for row in rows {
+                found.push((row.id.clone(), Key::of(&self.shape.parent_of(&row.links).unwrap_or_default())));
+                if !into.places.contains_key(&row.id) {
+                    into.spare.insert(row.id.clone(), row);
                 }
             }
         }
@@ -128,8 +140,7 @@ impl Walk<'_> {
     /// The stored ids of the nodes that pass a scoped filter, each before its parent.
     pub async fn children_first(self, filter: Condition) -> Result<Vec<Bson>> {
         let rows = self.rows(filter).await?;
-        let places: HashMap<_, _> =
-            rows.iter().enumerate().map(|(at, row)| (Key::of(&self.shape.id_of(&row.links)), at)).collect();
+        let places: HashMap<_, _> = rows.iter().enumerate().map(|(at, row)| (&row.id, at)).collect();
         let (place, mut edges) = (|id: Bson| places.get(&Key::of(&id)).copied(), Vec::new());
         for (at, Row { links, .. }) in rows.iter().enumerate() {
             edges.extend(self.shape.parent_of(links).and_then(place).map(|parent| (parent, at)));
@@ -176,10 +187,10 @@ impl Walk<'_> {
             found.into_iter().for_each(|(id, parent)| by_parent.entry(parent).or_default().push(id));
             let next = reached.rows.len();
             for parent in level {
-                let node = &reached.rows[parent].links;
+                let node = &reached.rows[parent];
                 let children = match shape.children {
-                    Some(_) => shape.children_of(node).iter().map(Key::of).collect(),
-                    None => by_parent.remove(&Key::of(&shape.id_of(node))).unwrap_or_default(),
+                    Some(_) => shape.children_of(&node.links).iter().map(Key::of).collect(),
+                    None => by_parent.remove(&node.id).unwrap_or_default(),
                 };
                 let edges: Vec<_> = children.into_iter().filter_map(|id| Some((parent, reached.reach(id)?))).collect();
                 reached.edges.extend(edges);

@@ -9,8 +9,8 @@ use super::{Get, awaitable};
 use crate::{
     Error, Identified, IntoId, Model, Odm, Result,
     bson::Bson,
-    codec::to_bson,
-    query::edit::changes,
+    codec::to_bytes,
+    query::edit::{changes, differing},
     store::{options::option_setters, patience::Patience, target::Call, write::Image},
 };
 
@@ -19,7 +19,7 @@ pub struct Edit<M> {
     call: Call,
     value: M,
     /// The stored form of the value when it was read or last saved.
-    read: Bson,
+    read: Vec<u8>,
     id: Bson,
 }
 
@@ -69,7 +69,7 @@ impl<M: Model> Edit<M> {
         let target = call.target()?;
         let document = call.read("edit", target.get(&id)).await?.ok_or_else(|| target.model.not_found(&id))?;
         let value: M = target.decode(&document).await?;
-        Ok(Self { read: to_bson(&value)?, value, call, id })
+        Ok(Self { read: to_bytes(&value)?, value, call, id })
     }
 
     /// Writes the paths that differ from what was read, and nothing if none does. The value then is as stored.
@@ -90,15 +90,16 @@ impl<M: Model> Save<'_, M> {
 
     async fn run(self) -> Result<()> {
         let (target, edit) = (self.call.target()?, self.edit);
-        let (actions, expected) = changes(&target.model.root, &edit.read, &to_bson(&edit.value)?)?;
+        let [read, edited] = differing(&target.model.root, &edit.read, &to_bytes(&edit.value)?)?;
+        let (actions, expected) = changes(&target.model.root, &read, &edited)?;
         if actions.is_empty() {
             return Ok(());
         }
 
-        let request = target.request_on(edit.id.clone(), &edit.read, actions, expected)?;
+        let request = target.request_on(edit.id.clone(), &read, actions, expected)?;
         let (_, stored) = self.call.write("save", target.update_first(request, Image::New)).await?;
         edit.value = target.decode_written(&stored.ok_or_else(|| target.model.not_found(&edit.id))?).await?;
-        edit.read = to_bson(&edit.value)?;
+        edit.read = to_bytes(&edit.value)?;
         Ok(())
     }
 }
