@@ -53,7 +53,11 @@ impl Number {
     }
 
     fn compare(self, other: Self) -> Ordering {
-        if let (Some(left), Some(right)) = (self.exact(), other.exact()) {
+        if let (Number::Whole(left), Number::Whole(right)) = (self, other) {
+            return left.cmp(&right);
+        }
+        let are_floats = matches!((self, other), (Number::Float(_), Number::Float(_)));
+        if !are_floats && let (Some(left), Some(right)) = (self.exact(), other.exact()) {
             return left.compare(right);
         }
         let (left, right) = (self.float(), other.float());
@@ -86,7 +90,6 @@ pub(crate) fn compare(left: &Bson, right: &Bson) -> Ordering {
         |mut pairs: &mut dyn Iterator<Item = Ordering>| Iterator::find(&mut pairs, |order| order.is_ne());
     rank(left).cmp(&rank(right)).then_with(|| match (left, right) {
         (Bson::String(left), Bson::String(right)) => left.cmp(right),
-        (Bson::Int64(left), Bson::Int64(right)) => left.cmp(right),
         (Bson::ObjectId(left), Bson::ObjectId(right)) => left.cmp(right),
         (Bson::Boolean(left), Bson::Boolean(right)) => left.cmp(right),
         (Bson::DateTime(left), Bson::DateTime(right)) => left.cmp(right),

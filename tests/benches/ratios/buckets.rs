@@ -60,7 +60,8 @@ pub async fn write(odm: &Odm) -> Result<Cases> {
         db.find::<Reading>().sort(|r| r.sensor().asc().then(r.at().asc())).await? == stored,
         "the two sides stored different events",
     )?;
-    plain.delete_many(doc! {}).await?;
+    plain.drop().await?;
+    open(odm).await?;
     let index = IndexModel::builder().keys(doc! { "sensor": 1, "start": 1 }).build();
     db.database().collection::<Document>("least").create_index(index).await?;
     let commands = batches.iter().map(|batch| least_commands(batch)).collect::<Result<Vec<_>>>()?;
@@ -74,20 +75,30 @@ pub async fn write(odm: &Odm) -> Result<Cases> {
     Ok(vec![("20 sensors", measured), floor_of(ROUNDS, &by_hand, send, is_stored).await?])
 }
 
-/// Two commands, to be sent side by side, that append a batch to buckets without a size limit, a count or a summary.
+/// Two commands, to be sent side by side, that append a batch to buckets and keep what `Reading` declares about them.
 fn least_commands(batch: &[Reading]) -> Result<Vec<RawDocumentBuf>> {
     let mut buckets = BTreeMap::<_, Vec<_>>::new();
-    for Reading { sensor, at, celsius } in batch {
-        let hour = at.timestamp_millis() / (3_600 * SECOND);
-        buckets.entry((sensor, hour)).or_default().push(doc! { "at": at, "celsius": celsius });
+    for reading in batch {
+        let hour = reading.at.timestamp_millis() / (3_600 * SECOND);
+        buckets.entry((reading.sensor, hour)).or_default().push(reading);
     }
-    let upserts = Vec::from_iter(buckets.into_iter().map(|((sensor, start), events)| {
-        doc! { "q": { "sensor": sensor, "start": start }, "u": { "$push": { "measurements": { "$each": events } } }, "upsert": true }
-    }));
-    let command = |upserts: &[Document]| {
-        RawDocumentBuf::try_from(&doc! { "update": "least", "ordered": false, "updates": upserts })
+    let upsert = |((sensor, start), readings): ((i32, i64), Vec<&Reading>)| {
+        let (count, values) = (readings.len() as i64, || readings.iter().map(|reading| reading.celsius));
+        let events =
+            Vec::from_iter(readings.iter().map(|reading| doc! { "at": reading.at, "celsius": reading.celsius }));
+        let update = doc! {
+            "$push": { "measurements": { "$each": events } },
+            "$inc": { "count": count, "sum": values().sum::<f64>() },
+            "$min": { "min": values().reduce(f64::min) },
+            "$max": { "max": values().reduce(f64::max) },
+        };
+        doc! { "q": { "sensor": sensor, "start": start, "count": { "$lte": 1_000 - count } }, "u": update, "upsert": true }
     };
-    Ok(upserts.chunks(upserts.len() / 2).map(command).collect::<std::result::Result<_, _>>()?)
+    let upserts = Vec::from_iter(buckets.into_iter().map(upsert));
+    let command = |upserts: &[Document]| {
+        Ok(RawDocumentBuf::try_from(&doc! { "update": "least", "ordered": false, "updates": upserts })?)
+    };
+    upserts.chunks(upserts.len() / 2).map(command).collect()
 }
 
 pub async fn read(odm: &Odm) -> Result<Cases> {
