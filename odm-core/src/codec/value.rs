@@ -4,8 +4,17 @@ use super::{CodecError, Form, Plain, Raw, Reader, Stored, Tag, Writer, reader::m
 use crate::bson::{Bson, Document, JavaScriptCodeWithScope, RawDocument, RawDocumentBuf};
 
 /// The stored form of a value in form `F`.
+#[inline]
 pub fn encode<F: Form<T>, T>(value: &T) -> Result<Bson, CodecError> {
-    Writer::with_scratch(|out| out.watch(|out| F::write(value, out))?.to_bson())
+    Writer::with_scratch(|out| {
+        let raw = out.watch(|out| F::write(value, out))?;
+        // The usual operands keep off the general reader. The compiler knows the tag, and leaves one arm.
+        match raw.tag {
+            Tag::STRING => raw.read::<Plain, _>().map(Bson::String),
+            Tag::OBJECT_ID => raw.read::<Plain, _>().map(Bson::ObjectId),
+            _ => raw.to_bson(),
+        }
+    })
 }
 
 /// The value that a stored form stands for in form `F`.

@@ -243,6 +243,7 @@ impl Writer {
     }
 
     /// Runs `write`, and returns its type with the bytes that it appended.
+    #[inline]
     pub(crate) fn watch(
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<Tag, CodecError>,

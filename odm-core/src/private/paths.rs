@@ -28,6 +28,7 @@ impl<M, T, K, O, A: Access> Parent for Field<M, T, K, O, A> {
 
 pub type Child<P, F, T, A> = Handle<<P as Parent>::Model, T, F, Always, A>;
 
+#[inline]
 pub fn child<P: Parent, F: Form<T>, T, A>(parent: &P, index: usize) -> Child<P, F, T, A> {
     F::Kind::handle::<P::Model, T, (Always, A), F>(parent.path().member(index))
 }

@@ -18,8 +18,8 @@ impl Condition {
     /// The value at `path` reads as `value`, which may be in its stored or its natural form.
     #[inline]
     pub(crate) fn equals(path: &Path, value: Bson) -> Self {
-        match path.plain_key() {
-            Some(_) if !matches!(value, Bson::Null) => Self(Node::Test(path.clone(), Test::In(vec![value]))),
+        match path.is_plain() {
+            true if !matches!(value, Bson::Null) => Self(Node::Test(path.clone(), Test::In(vec![value]))),
             _ => Self::one_of(path, [value]),
         }
     }

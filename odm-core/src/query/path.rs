@@ -68,6 +68,15 @@ impl Step {
         }
     }
 
+    /// The key that a write uses.
+    #[inline(always)]
+    fn key(&self) -> Option<&str> {
+        match self {
+            Step::Field(field) => (!field.flatten).then_some(field.key),
+            other => other.keys().first().copied(),
+        }
+    }
+
     pub(crate) fn fans_out(&self) -> bool {
         matches!(self, Step::Each { .. } | Step::Values { .. })
     }
@@ -174,8 +183,12 @@ impl Path {
 
     /// The stored keys joined by dots, without array positions: the path as an index names it.
     pub(crate) fn dotted(&self) -> String {
-        let keys: Vec<_> = self.steps.iter().filter_map(|step| step.keys().first().copied()).collect();
-        keys.join(".")
+        let mut dotted = String::with_capacity(32);
+        for (at, key) in self.steps.iter().filter_map(Step::key).enumerate() {
+            dotted.push_str(if at == 0 { "" } else { "." });
+            dotted.push_str(key);
+        }
+        dotted
     }
 
     /// The dotted path down to the first map, below which keys are data.
@@ -295,7 +308,7 @@ impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = |step: &Step| match step {
             Step::Index { index, .. } => Some(index.to_string()),
-            other => other.keys().first().map(|key| key.to_string()),
+            other => other.key().map(str::to_owned),
         };
         f.write_str(&self.steps.iter().filter_map(name).collect::<Vec<_>>().join("."))
     }

@@ -274,7 +274,7 @@ impl Shape {
     }
 
     /// Whether every value is one that a plain `$eq` compares as Rust does, and no array or document.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_plain_scalar(self) -> bool {
         match self {
             Shape::Enum(shape) => {

@@ -106,7 +106,7 @@ impl Engine {
         Ok(Self { models, rules, plans, plans_of_one_version, settings, has_transactions, by_type })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn model(&self, shape: &ModelShape) -> Result<&LinkedModel> {
         let found = self.by_type.binary_search_by_key(&shape.type_id, |(type_id, _)| *type_id);
         found
@@ -123,7 +123,7 @@ impl ModelPlan {
     }
 
     /// What an update of these paths needs, counting the paths that rules write in turn.
-    #[inline]
+    #[inline(always)]
     pub fn update_need(&self, paths: impl Iterator<Item = String>) -> Need {
         if self.watches.is_empty() { Need::Nothing } else { self.need_of_watches(paths.collect()) }
     }

@@ -102,6 +102,7 @@ impl Site {
         derived.entry((database.map(str::to_owned), prefix.to_owned())).or_insert_with(new).clone()
     }
 
+    #[inline(always)]
     pub fn collection(&self, model: &crate::schema::link::LinkedModel) -> &Collection<RawDocumentBuf> {
         self.models[model.index].collection.get_or_init(|| self.named(&model.collection))
     }

@@ -119,17 +119,17 @@ impl<'a> Target<'a> {
         self.is_default()
             && self.model.kind.is_none()
             && self.model.shape.bucket.is_none()
-            && self.other_versions().next().is_none()
+            && !self.has_other_versions()
     }
 
     /// The filter for the document with this id within the call's scope, if it needs no compiling.
     #[inline(always)]
     pub fn plain_filter_by_id(self, id: &Bson) -> Option<Document> {
         let mut filter = Document::new();
-        self.model.id.add_equality(id, &mut filter).filter(|()| self.is_plain())?;
-        if self.model.role(Role::DeletedAt).is_some() {
+        if !self.is_plain() || self.model.role(Role::DeletedAt).is_some() {
             return None;
         }
+        self.model.id.add_equality(id, &mut filter)?;
         if let Some(path) = self.model.role(Role::Tenant) {
             path.add_equality(self.tenant().ok()??, &mut filter)?;
         }
@@ -139,7 +139,7 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn plan(self) -> &'a ModelPlan {
         let engine = self.odm.engine();
-        let plans = if self.other_versions().next().is_some() { &engine.plans } else { &engine.plans_of_one_version };
+        let plans = if self.has_other_versions() { &engine.plans } else { &engine.plans_of_one_version };
         &plans[self.model.index]
     }
 

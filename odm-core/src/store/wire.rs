@@ -69,6 +69,7 @@ pub(crate) fn raw(bytes: Vec<u8>) -> Result<RawDocumentBuf> {
 }
 
 impl<'a> Target<'a> {
+    #[inline(always)]
     pub fn collection(self) -> &'a mongodb::Collection<RawDocumentBuf> {
         self.odm.site().collection(self.model)
     }

@@ -2,8 +2,6 @@
 //!
 //! Most calls are of this kind. Their code runs on cold caches, where the general way costs a tenth of a short call.
 
-use std::borrow::Cow;
-
 use crate::{
     bson::{Bson, Document},
     query::{
@@ -15,39 +13,41 @@ use crate::{
 };
 
 impl Path {
-    /// The dotted key and the shape, if the path leads through required structs by fields that have one key and pass `test`.
+    /// The shape at the end, if the path leads through required structs by fields that have one key and pass `test`.
     #[inline(always)]
-    fn fixed(&self, test: impl Fn(&FieldShape) -> bool) -> Option<(Cow<'static, str>, Shape)> {
-        let (mut key, mut shape, mut is_required) = (Cow::Borrowed(""), (self.root)(), true);
+    fn fixed_shape(&self, test: impl Fn(&FieldShape) -> bool) -> Option<Shape> {
+        let (mut shape, mut is_required) = ((self.root)(), true);
         for step in &self.steps {
             let Step::Field(field @ FieldShape { aliases: [], flatten: false, .. }) = step else { return None };
             if !(is_required && matches!(shape, Shape::Struct(_)) && test(field)) {
                 return None;
             }
-            key = if key.is_empty() { field.key.into() } else { [&key, ".", field.key].concat().into() };
             (shape, is_required) = ((field.shape)(), field.default.is_none());
         }
-        (!key.is_empty()).then_some((key, shape))
+        (!self.steps.is_empty()).then_some(shape)
     }
 
-    /// The dotted key of a scalar that every document stores under that key alone.
+    /// Whether the path ends on a scalar that every document stores under one key.
     #[inline(always)]
-    pub(crate) fn plain_key(&self) -> Option<Cow<'static, str>> {
-        let (key, shape) = self.fixed(|field| field.default.is_none())?;
-        shape.is_plain_scalar().then_some(key)
+    pub(crate) fn is_plain(&self) -> bool {
+        self.fixed_shape(|field| field.default.is_none()).is_some_and(Shape::is_plain_scalar)
     }
 
-    /// Adds to `filter` that the path holds `value`, if it has a plain key that is not there yet.
+    /// Adds to `filter` that the path holds `value`, if the path is plain and not there yet.
     #[inline(always)]
     pub(crate) fn add_equality(&self, value: &Bson, filter: &mut Document) -> Option<()> {
-        // The server would take a document for operators, and a regular expression for a pattern.
-        let is_literal = !matches!(value, Bson::Document(_) | Bson::RegularExpression(_) | Bson::Null);
-        filter.insert(self.plain_key().filter(|_| is_literal)?, value.clone()).is_none().then_some(())
+        (self.is_plain() && is_literal(value) && filter.insert(self.dotted(), value.clone()).is_none()).then_some(())
     }
 }
 
+/// The server would take a document for operators, a regular expression for a pattern, and null for a missing value.
+#[inline]
+fn is_literal(value: &Bson) -> bool {
+    !matches!(value, Bson::Document(_) | Bson::RegularExpression(_) | Bson::Null)
+}
+
 impl Condition {
-    /// The filter, if the condition only gives plain keys a value each.
+    /// The filter, if the condition only gives plain paths a value each.
     #[inline]
     pub(crate) fn plain_filter(&self) -> Option<Document> {
         let parts = if let Node::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
@@ -66,10 +66,10 @@ impl Condition {
 pub(crate) fn plain_sets<'a>(actions: impl Iterator<Item = &'a Action>) -> Option<Document> {
     let mut sets = Document::new();
     for Action { path, operation } in actions {
-        let (key, shape) = path.fixed(|field| field.constraints().next().is_none())?;
+        let shape = path.fixed_shape(|field| field.constraints().next().is_none())?;
         match operation {
             Operation::Set(value)
-                if shape.required().is_plain_scalar() && sets.insert(key, value.clone()).is_none() => {}
+                if shape.required().is_plain_scalar() && sets.insert(path.dotted(), value.clone()).is_none() => {}
             _ => return None,
         }
     }

@@ -113,6 +113,7 @@ impl<M, T, K, O, A> Field<M, T, K, O, A> {
     }
 
     /// Whether an operand is a `Some` that no read gives, because its stored form means `None`.
+    #[inline(always)]
     fn is_sentinel(&self, value: &Bson) -> bool {
         !matches!(value, Bson::Null) && self.path.shape().is_none(value)
     }

@@ -13,6 +13,7 @@ use crate::{
     store::{options::option_setters, read::Query, target::Call},
 };
 
+#[inline]
 pub(super) fn stored_id<M: Identified>(id: impl IntoId<M>) -> Result<Bson> {
     Ok(M::encode_key(&id.into_id()).map_err(|error| error.at("_id"))?)
 }

@@ -41,9 +41,9 @@ impl Target<'_> {
     /// [`across_versions`](Self::across_versions), for a read outside a transaction.
     pub async fn steady(self, filter: Match, uses: &[&Bson]) -> Result<Steady> {
         let filter = self.model.of_own_kind(filter);
-        match self.other_versions().next() {
-            None => Ok(Steady::plain(filter, Vec::new())),
-            Some(_) => Box::pin(self.steady_among_versions(filter, uses)).await,
+        match self.has_other_versions() {
+            false => Ok(Steady::plain(filter, Vec::new())),
+            true => Box::pin(self.steady_among_versions(filter, uses)).await,
         }
     }
 
@@ -58,7 +58,7 @@ impl Target<'_> {
 
     /// A handle on one moment, for a read of several queries that converts no document.
     pub async fn pinned(self) -> Result<Option<Odm>> {
-        match self.may_read_snapshot() && self.other_versions().next().is_none() {
+        match self.may_read_snapshot() && !self.has_other_versions() {
             true => transaction::snapshot(self.odm).await.map(Some),
             false => Ok(None),
         }

@@ -66,6 +66,11 @@ impl<'a> Target<'a> {
         versions.known().filter(move |version| *version > current || *version < current && !has_no_older)
     }
 
+    #[inline(always)]
+    pub fn has_other_versions(self) -> bool {
+        !self.model.shape.versions.steps.is_empty() && self.other_versions().next().is_some()
+    }
+
     /// A filter that means on every version what `filter` means on the current one, and the other
     /// versions that it can match. Each of those can answer the expressions in `uses`.
     pub async fn across_versions(self, filter: Match, uses: &[&Bson]) -> Result<(Match, Vec<u32>)> {

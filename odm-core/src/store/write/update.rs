@@ -156,7 +156,7 @@ impl Target<'_> {
         let stamped = || actions.iter().chain(&stamps);
         let update = doc! { "$set": plain_sets(stamped())?, "$pop": { key: 1 } };
         let need = self.plan().update_need(stamped().map(|action| action.path.declared_prefix()));
-        self.plain_filter_by_id(id).filter(|_| need == Need::Nothing).map(|filter| (filter, update))
+        if need == Need::Nothing { Some((self.plain_filter_by_id(id)?, update)) } else { None }
     }
 
     /// A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
