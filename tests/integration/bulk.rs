@@ -1,7 +1,10 @@
 //! Bulk writes: they share commands, and give what the same writes give one by one.
 
 use fastrand::Rng;
-use mongodb::{Database, bson::doc};
+use mongodb::{
+    Database,
+    bson::{Binary, doc, spec::BinarySubtype},
+};
 use odm_core::{
     Error, Result,
     local::Server,
@@ -158,9 +161,39 @@ async fn writes_that_need_no_rule_share_commands(db: Odm) {
         |b: Bulk, id: i32| b.push(db.insert(Item { tags: vec!["x".repeat(3 << 20)], ..item(-id, &format!("l{id}")) }));
     assert_sent((1..=4).fold(db.bulk(), large), 2).await;
     let other = db.with_prefix("other_");
-    assert_sent(db.bulk().push(db.insert(note(30))).push(other.insert(note(31))), 2).await;
+    assert_sent(db.bulk().push(db.insert(note(30))).push(other.insert(note(30))), 1).await;
     assert_eq!(db.collection::<Item>().count_documents(doc! { "count": 30 }).await.unwrap(), 2);
     assert_eq!((stored::<Note>(&db).await.len(), stored::<Note>(&other).await.len()), (21, 1));
+}
+
+#[odm_core::test(schema = schema())]
+async fn a_write_of_another_client_goes_through_that_client(db: Odm) {
+    let (other, commands) = observed(db.database(), schema()).await;
+    let push = |bulk: Bulk, id| bulk.push(if id % 2 == 0 { &db } else { &other }.insert(note(id)));
+    assert!((0..6).fold(db.bulk().unordered(), push).await.iter().all(Result::is_ok));
+    assert_eq!(commands.take(), ["insert"; 3]);
+    assert_eq!(stored::<Note>(&db).await.len(), 6);
+}
+
+#[odm_core::test]
+async fn a_value_that_fails_a_whole_command_fails_only_its_own_write(database: Database) {
+    #[derive(Debug, Model)]
+    #[odm(collection = "files")]
+    struct File {
+        id: i32,
+        content: Binary,
+    }
+    let db = Odm::new(database, schema![File]).await.unwrap();
+    // The server checks what a binary of this subtype holds.
+    let file = |id, subtype| File { id, content: Binary { subtype, bytes: vec![9; 3] } };
+    let files = || [file(0, BinarySubtype::Generic), file(1, BinarySubtype::Column), file(2, BinarySubtype::Generic)];
+    let results = files().into_iter().fold(db.bulk(), |bulk, file| bulk.push(db.insert(file))).await;
+    let apart = db.with_prefix("apart_");
+    for (result, file) in results.iter().zip(files()) {
+        assert_eq!(format!("{:?}", result.as_ref().err()), format!("{:?}", apart.insert(file).await.err()));
+    }
+    assert!(results[0].is_ok() && results[2].is_ok(), "{results:?}");
+    assert_eq!(stored::<File>(&db).await, stored::<File>(&apart).await);
 }
 
 #[odm_core::test(schema = schema())]

@@ -308,3 +308,24 @@ async fn each_operation_has_one_span_and_no_values(db: Odm) {
     let span = |operation| format!("operation={operation:?} model=\"Card\" database={:?} ", db.database().name());
     assert_eq!(*recorder.0.lock().unwrap(), ["insert", "find", "update"].map(span).concat());
 }
+
+#[odm_core::test]
+async fn a_default_that_differs_each_time_is_no_edit(database: Database) {
+    #[derive(Debug, Model)]
+    #[odm(collection = "accounts")]
+    struct Account {
+        id: i32,
+        name: String,
+        #[odm(default = "fresh")]
+        tokens: Vec<ObjectId>,
+    }
+    fn fresh() -> Vec<ObjectId> {
+        vec![ObjectId::new()]
+    }
+    let (db, tokens) = (Odm::new(database, schema![Account]).await.unwrap(), fresh());
+    db.insert(Account { id: 1, name: "a".into(), tokens: tokens.clone() }).await.unwrap();
+    let mut account = db.edit::<Account>(1).await.unwrap();
+    account.name = "b".into();
+    account.save().await.unwrap();
+    assert_eq!(stored::<Account>(&db).await, [doc! { "_id": 1, "name": "b", "tokens": tokens }]);
+}

@@ -145,3 +145,12 @@ async fn the_long_list_of_a_soft_deleted_owner_is_spilled_too(database: mongodb:
     db.sync().await.unwrap();
     assert_eq!(stored_fans(&db, 1).await, (0..5).collect());
 }
+
+#[odm_core::test(schema = schema![Star])]
+async fn only_a_miss_in_the_overflow_reads_the_owner_again(db: Odm) {
+    db.insert(Star { id: 1, name: String::new(), fans: (0..5).collect(), has_overflow: false }).await.unwrap();
+    let (db, commands) = observed(db.database(), schema![Star]).await;
+    for (fan, is_member, reads) in [(0, true, 1), (4, true, 2), (5, false, 3)] {
+        assert_eq!((fans(&db, 1).contains(fan).await.unwrap(), commands.take().len()), (is_member, reads));
+    }
+}

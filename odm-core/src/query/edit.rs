@@ -14,7 +14,9 @@ use crate::{
 /// The natural values that an update expects to find at its paths.
 pub(crate) type Expected = Vec<(Path, Bson)>;
 
-/// Two encodings of one model as documents, without the lists and sub-documents that are the same in both.
+/// Two encodings of one model as documents, with null for each list or sub-document that is the same in both.
+///
+/// A field that was left out would read as its default, which can differ from call to call.
 pub(crate) fn differing(root: &Path, read: &[u8], edited: &[u8]) -> Result<[Bson; 2]> {
     let (read, edited, mut same) = (Raw::document(read), Raw::document(edited), Vec::new());
     let is_container = |field: &&FieldShape| {
@@ -32,9 +34,8 @@ pub(crate) fn differing(root: &Path, read: &[u8], edited: &[u8]) -> Result<[Bson
         let mut rest = Document::new();
         for element in image.elements()? {
             let element = element?;
-            if !same.contains(&element.key) {
-                rest.insert(element.name()?, element.value.to_bson()?);
-            }
+            let value = if same.contains(&element.key) { Bson::Null } else { element.value.to_bson()? };
+            rest.insert(element.name()?, value);
         }
         Ok(rest.into())
     };

@@ -72,11 +72,12 @@ impl Shape {
     pub(crate) fn reads_same(self, left: Option<&Bson>, right: Option<&Bson>) -> bool {
         let natural = |value: Option<&Bson>| value.map_or(Bson::Null, |value| self.natural(value));
         match (self.separate_fields(), left, right) {
+            _ if left == right => true,
             // Field by field, only what differs is copied.
             (Some(fields), Some(Bson::Document(left)), Some(Bson::Document(right))) => fields
                 .iter()
                 .all(|field| (field.shape)().reads_same(field.read(left).as_deref(), field.read(right).as_deref())),
-            _ => left == right || order::same(&natural(left), &natural(right)),
+            _ => order::same(&natural(left), &natural(right)),
         }
     }
 

@@ -44,30 +44,24 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
 
     /// The job's result, or `None` if the runtime that ran its batch shut down.
     pub async fn submit(self: &Arc<Self>, lane: L, job: J, batcher: impl Batcher<J, R>) -> Option<R> {
-        let mut job = Some(job);
-        match self.enter(lane, || job.take(), batcher) {
-            Place::First(leader) => leader.batcher.run(Vec::from_iter(job)).await.pop(),
+        match self.enter(lane, job, batcher) {
+            Place::First(leader, job) => leader.batcher.run(vec![job]).await.pop(),
             Place::Waiting(result) => result.received().await,
         }
     }
 
     /// Takes the lane if it is idle, and otherwise leaves the job for its next batch.
     #[inline]
-    pub fn enter<B: Batcher<J, R>>(
-        self: &Arc<Self>,
-        lane: L,
-        job: impl FnOnce() -> Option<J>,
-        batcher: B,
-    ) -> Place<'_, L, J, R, B> {
+    pub fn enter<B: Batcher<J, R>>(self: &Arc<Self>, lane: L, job: J, batcher: B) -> Place<'_, L, J, R, B> {
         match self.lanes().entry(lane.clone()) {
             Entry::Occupied(mut running) => {
                 let (sender, receiver) = oneshot::channel();
-                running.get_mut().extend(job().map(|job| (job, sender)));
+                running.get_mut().push((job, sender));
                 Place::Waiting(Awaited(receiver))
             }
             Entry::Vacant(idle) => {
                 idle.insert(Vec::new());
-                Place::First(Leader { merger: self, lane, batcher })
+                Place::First(Leader { merger: self, lane, batcher }, job)
             }
         }
     }
@@ -92,8 +86,8 @@ impl<L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static
 /// Where a caller stands in its lane.
 pub(crate) enum Place<'a, L: Clone + Eq + Hash + Send + 'static, J: Send + 'static, R: Send + 'static, B: Batcher<J, R>>
 {
-    /// It does its job itself, while it holds this.
-    First(Leader<'a, L, J, R, B>),
+    /// It does its job itself, while it holds the lane.
+    First(Leader<'a, L, J, R, B>, J),
     Waiting(Awaited<R>),
 }
 

@@ -5,7 +5,7 @@ use mongodb::options::{Collation, CollationStrength, Hint, ReadConcern, Selectio
 use crate::bson::Bson;
 
 /// What a caller can set on one call.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Options {
     pub timeout: Option<Duration>,
     pub selection: Option<SelectionCriteria>,
@@ -20,12 +20,17 @@ pub(crate) struct Options {
 }
 
 /// Which soft-deleted documents a call sees.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Deleted {
-    #[default]
     Hidden,
     Included,
     Only,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 impl Options {

@@ -115,7 +115,7 @@ impl<'a> Target<'a> {
 
     /// Whether the call is a default one, on a collection of nothing but this model's values in the current version.
     #[inline(always)]
-    pub fn is_plain(self) -> bool {
+    pub fn needs_no_plan(self) -> bool {
         self.is_default()
             && self.model.kind.is_none()
             && self.model.shape.bucket.is_none()
@@ -126,7 +126,7 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn plain_filter_by_id(self, id: &Bson) -> Option<Document> {
         let mut filter = Document::new();
-        if !self.is_plain() || self.model.role(Role::DeletedAt).is_some() {
+        if !self.needs_no_plan() || self.model.role(Role::DeletedAt).is_some() {
             return None;
         }
         self.model.id.add_equality(id, &mut filter)?;

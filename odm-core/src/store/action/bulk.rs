@@ -87,12 +87,14 @@ type Placed = (usize, Box<dyn Queued>);
 pub struct Bulk {
     writes: VecDeque<Placed>,
     ordered: bool,
+    /// Until the server refuses a shared command.
+    may_share: bool,
 }
 
 impl Odm {
     /// Starts a list of writes. Each is atomic by itself; to make all of them so, use a transaction.
     pub fn bulk(&self) -> Bulk {
-        Bulk { writes: VecDeque::new(), ordered: true }
+        Bulk { writes: VecDeque::new(), ordered: true, may_share: true }
     }
 }
 
@@ -123,7 +125,8 @@ impl Bulk {
             let Some(mut write) = self.writes.pop_front() else { break };
             // A retried command repeats its statements that changed nothing, which could then undo later ones.
             let mut is_new = |part: &Part| part.document.clone().is_some_and(|document| documents.insert(document));
-            let part = write.1.as_part().await.filter(|part| !self.ordered || is_new(part));
+            let part = if self.may_share { write.1.as_part().await } else { None };
+            let part = part.filter(|part| round.bundle.admits(part) && (!self.ordered || is_new(part)));
             match part.map(|part| round.bundle.add(part)) {
                 Some(true) => round.bundled.push(write),
                 None if !self.ordered => round.alone.push(write),
@@ -145,6 +148,7 @@ impl Bulk {
             let Round { bundle, bundled, mut alone } = self.next_round(most).await;
             let is_shared = bundle.len() > 1;
             let answers = if is_shared { bundle.send(self.ordered).await } else { None };
+            self.may_share &= !is_shared || answers.is_some();
             let (sent, mut untried) = (bundled.len(), Vec::new());
             match answers {
                 Some(answers) => {

@@ -49,7 +49,7 @@ impl<M: Model> Insert<M> {
     }
 
     pub(super) async fn part(&mut self) -> Option<Part> {
-        self.call.target().ok()?.insert_part(to_bytes(&self.value).ok()?, self.mode)
+        self.call.target().ok()?.insert_part(|| to_bytes(&self.value).ok(), self.mode)
     }
 
     async fn run(self) -> Result<M> {

@@ -47,8 +47,7 @@ impl Batcher<Bson, Reply> for Gets {
 impl Target<'_> {
     pub async fn get(self, id: &Bson) -> Result<Option<Vec<u8>>> {
         let lane = self.lane(None).filter(|_| self.is_callers_read);
-        let _leader = match lane.map(|lane| self.odm.site().gets.enter(lane, || Some(id.clone()), Gets(self.to_call())))
-        {
+        let _leader = match lane.map(|lane| self.odm.site().gets.enter(lane, id.clone(), Gets(self.to_call()))) {
             Some(Place::Waiting(result)) => match result.received().await {
                 Some(merged) => return merged,
                 None => None,

@@ -173,7 +173,7 @@ impl Target<'_> {
         if is_whole
             && query.limit != Some(0)
             && self.is_callers_read
-            && self.is_plain()
+            && self.needs_no_plan()
             && let Some(filter) = query.filter.plain_filter()
         {
             return self.find_by_default(filter, query.limit).await;

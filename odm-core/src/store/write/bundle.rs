@@ -3,7 +3,8 @@
 use std::{error::Error as _, sync::Arc};
 
 use mongodb::{
-    error::{BulkWriteError, ErrorKind, PartialBulkWriteResult},
+    Namespace,
+    error::{BulkWriteError, CommandError, ErrorKind, PartialBulkWriteResult},
     options::{DeleteOneModel, InsertOneModel, UpdateOneModel, WriteModel},
     results::VerboseBulkWriteResult,
 };
@@ -34,7 +35,7 @@ pub(crate) struct Part {
     model: WriteModel,
     size: usize,
     /// The collection and the id, if the statement names one document and sending it twice would do no harm.
-    pub document: Option<(String, Key)>,
+    pub document: Option<(Namespace, Key)>,
     /// Whether a guard may be the reason that it matches nothing.
     is_guarded: bool,
 }
@@ -50,13 +51,13 @@ pub(crate) enum Answer {
 
 impl Target<'_> {
     fn part(self, model: impl Into<WriteModel>, size: usize, id: Option<&Bson>, is_guarded: bool) -> Part {
-        let document = id.map(|id| (self.model.collection.clone(), Key::of(id)));
+        let document = id.map(|id| (self.collection().namespace(), Key::of(id)));
         Part { call: self.to_call(), model: model.into(), size, document, is_guarded }
     }
 
     /// `None`, here and below, if the write has to be made by itself, if only to get its error.
-    pub fn insert_part(self, mut bytes: Vec<u8>, mode: InsertMode) -> Option<Part> {
-        (self.is_plain() && self.plan().insert == Need::Nothing).then_some(())?;
+    pub fn insert_part(self, encode: impl FnOnce() -> Option<Vec<u8>>, mode: InsertMode) -> Option<Part> {
+        let mut bytes = (self.needs_no_plan() && self.plan().insert == Need::Nothing).then(encode)??;
         self.complete(&mut bytes, mode).and_then(|_| self.check_encoded(&bytes)).ok()?;
         let document: Document = from_bytes(&bytes).ok()?;
         let id = document.get("_id").cloned();
@@ -70,7 +71,7 @@ impl Target<'_> {
     }
 
     pub async fn update_part(self, request: &UpdateRequest) -> Option<Part> {
-        self.is_plain().then_some(())?;
+        self.needs_no_plan().then_some(())?;
         let statement = self.render(self.prepare_update(request).await.ok()?.1?);
         statement.sort.is_none().then_some(())?;
         let (model, size) = self.update_model(statement.filter, statement.update, statement.array_filters)?;
@@ -90,7 +91,7 @@ impl Target<'_> {
     }
 
     pub async fn delete_part(self, id: &Bson, filter: &Condition) -> Option<Part> {
-        (self.is_plain() && self.model.role(Role::DeletedAt).is_none()).then_some(())?;
+        (self.needs_no_plan() && self.model.role(Role::DeletedAt).is_none()).then_some(())?;
         let filter = self.delete_filter(filter, false).await.ok()??;
         let size = size(&filter)?;
         let model = DeleteOneModel::builder().namespace(self.collection().namespace()).filter(filter).build();
@@ -102,7 +103,7 @@ fn size(document: &Document) -> Option<usize> {
     to_bytes(document).ok().map(|bytes| bytes.len())
 }
 
-/// Parts that go to one database.
+/// Parts that go through one client, with one write concern.
 #[derive(Default)]
 pub(crate) struct Bundle {
     calls: Vec<(Call, bool)>,
@@ -115,10 +116,17 @@ impl Bundle {
         self.models.len()
     }
 
-    /// Adds the part, and says whether it fits.
+    pub fn admits(&self, part: &Part) -> bool {
+        self.calls.first().is_none_or(|(first, _)| {
+            let (first, next) = (&first.odm, &part.call.odm);
+            Arc::ptr_eq(first.engine(), next.engine())
+                && first.database().write_concern() == next.database().write_concern()
+        })
+    }
+
+    /// Adds a part that it admits, and says whether there was room.
     pub fn add(&mut self, part: Part) -> bool {
-        let is_same_site = |(first, _): &(Call, bool)| Arc::ptr_eq(&first.odm.0.site, &part.call.odm.0.site);
-        let fits = self.size + part.size <= MAX_BYTES && self.calls.first().is_none_or(is_same_site);
+        let fits = self.size + part.size <= MAX_BYTES;
         if fits {
             self.size += part.size;
             self.calls.push((part.call, part.is_guarded));
@@ -127,7 +135,7 @@ impl Bundle {
         fits
     }
 
-    /// An answer for each part, or `None` if the server takes no such command and so has written nothing.
+    /// An answer for each part, or `None` if the server would not start on the command.
     pub async fn send(self, ordered: bool) -> Option<Vec<Answer>> {
         let (first, _) = self.calls.first()?;
         let mut command = first.odm.client().bulk_write(self.models).ordered(ordered).verbose_results();
@@ -136,17 +144,18 @@ impl Bundle {
         }
         let (results, failure, is_cut_off) = match command.into_future().instrument(first.span("bulk")).await {
             Ok(results) => (results, BulkWriteError::default(), false),
-            Err(error) if is_unsupported(&error) => return None,
+            Err(error) if is_refused_whole(&error) => return None,
             Err(error) => {
                 let ErrorKind::BulkWrite(failure) = &*error.kind else {
                     let error = Error::from_driver(error, None, true).of_many_writes();
                     return Some(self.calls.iter().map(|_| Answer::Done(Err(error.clone()))).collect());
                 };
-                let results = match &failure.partial_result {
-                    Some(PartialBulkWriteResult::Verbose(results)) => results.clone(),
+                let mut failure = failure.clone();
+                let results = match failure.partial_result.take() {
+                    Some(PartialBulkWriteResult::Verbose(results)) => results,
                     _ => VerboseBulkWriteResult::default(),
                 };
-                (results, failure.clone(), error.source().is_some())
+                (results, failure, error.source().is_some())
             }
         };
         let unknown = |why| Answer::Done(Err(Error::OutcomeUnknown(DriverError::plain(why))));
@@ -175,12 +184,14 @@ fn written(results: &VerboseBulkWriteResult, at: usize) -> Option<Written> {
     updated.or_else(deleted).or_else(|| results.insert_results.get(&at).map(|_| Written::Inserted))
 }
 
-/// The command is new in MongoDB 8.0, and needs the privileges of all its parts.
-fn is_unsupported(error: &mongodb::error::Error) -> bool {
-    const COMMAND_NOT_FOUND: i32 = 59;
-    const COMMAND_NOT_SUPPORTED: i32 = 115;
+/// The command is new in MongoDB 8.0, needs the privileges of all its parts, and has its BSON checked as a whole.
+fn is_refused_whole(error: &mongodb::error::Error) -> bool {
+    const UNKNOWN_COMMAND: [i32; 2] = [59, 115];
+    const BAD_BSON: [i32; 2] = [22, 378];
     match &*error.kind {
-        ErrorKind::Command(refused) => matches!(refused.code, UNAUTHORIZED | COMMAND_NOT_FOUND | COMMAND_NOT_SUPPORTED),
+        ErrorKind::Command(CommandError { code, .. }) => {
+            *code == UNAUTHORIZED || UNKNOWN_COMMAND.contains(code) || BAD_BSON.contains(code)
+        }
         other => matches!(other, ErrorKind::IncompatibleServer { .. }),
     }
 }

@@ -152,11 +152,11 @@ impl Target<'_> {
         if actions.is_empty() || !self.guards_version_by_pop() || !self.model.shard_key.is_empty() {
             return None;
         }
-        let (stamps, key) = (self.stamps(), self.model.shape.versions.key);
+        let (filter, stamps, key) = (self.plain_filter_by_id(id)?, self.stamps(), self.model.shape.versions.key);
         let stamped = || actions.iter().chain(&stamps);
         let update = doc! { "$set": plain_sets(stamped())?, "$pop": { key: 1 } };
         let need = self.plan().update_need(stamped().map(|action| action.path.declared_prefix()));
-        if need == Need::Nothing { Some((self.plain_filter_by_id(id)?, update)) } else { None }
+        (need == Need::Nothing).then_some((filter, update))
     }
 
     /// A model that has only ever had one version stores none. `$pop` does nothing to a missing field and fails
