@@ -1,4 +1,4 @@
-//! Every command that the store sends. In a transaction each takes the session, and a failure ends the attempt.
+//! The commands on one model's behalf. In a transaction each takes the session, and a failure ends the attempt.
 
 use mongodb::{
     options::{
