@@ -155,6 +155,25 @@ fn damaged_or_deep_bytes_are_errors() {
     assert!(from_bytes::<Document>(&bytes(&deep)).unwrap_err().to_string().contains("deeper than 100"));
 }
 
+#[test]
+fn a_text_is_read_exactly_when_it_is_utf8() {
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(4), 0);
+    for round in 0..20_000 {
+        let letters = &['a', '\0', 'é', '€', '\u{d7ff}', '🌍', '\u{10ffff}'][..1 + round % 7];
+        let text = String::from_iter(
+            (0..random.usize(1..[8, 40, 200][round % 3])).map(|_| letters[random.usize(..letters.len())]),
+        );
+        let mut stored = bytes(&doc! { "t": &text });
+        let content = stored.len() - 2 - text.len()..stored.len() - 2;
+        stored[random.usize(content.clone())] = random.u8(..);
+        let expected = std::str::from_utf8(&stored[content]).ok();
+        let read = from_bytes::<BTreeMap<String, String>>(&stored).ok();
+        assert_eq!(read.as_ref().map(|fields| &*fields["t"]), expected);
+        refused += usize::from(expected.is_none());
+    }
+    assert!((5_000..19_000).contains(&refused));
+}
+
 #[odm_core::test]
 async fn an_undecodable_document_is_one_error_that_says_where(database: mongodb::Database) {
     use futures_util::StreamExt;

@@ -24,7 +24,7 @@ pub(super) fn malformed() -> CodecError {
 
 #[inline]
 pub(super) fn utf8(bytes: &[u8]) -> Result<&str, CodecError> {
-    simdutf8::basic::from_utf8(bytes).map_err(|_| malformed())
+    smoothutf8::from_utf8(bytes).ok_or_else(malformed)
 }
 
 /// Looks at eight bytes at a time. Keys are too short for `memchr` to repay its call.
