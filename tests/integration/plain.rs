@@ -69,7 +69,7 @@ async fn open(database: &Database, prefix: &str) -> Odm {
 async fn simple_reads_find_what_compiled_ones_do(database: Database) {
     type Build = fn(&Fields<Parcel>) -> Filter<Parcel>;
     let db = open(&database, "").await;
-    let cases: [(Build, &[i32]); 10] = [
+    let cases: [(Build, &[i32]); 17] = [
         (|p| p.label().eq("a"), &[0, 3, 4]),
         (|p| p.label().eq("$label"), &[2]),
         (|p| p.label().eq("a") & p.label().eq("$label"), &[]),
@@ -80,11 +80,34 @@ async fn simple_reads_find_what_compiled_ones_do(database: Database) {
         (|p| p.from().floor().eq(0) & p.label().eq("a"), &[0, 4]),
         (|p| p.via().city().eq("Bern"), &[3]),
         (|p| p.note().eq(None) & p.label().eq("a"), &[0, 3, 4]),
+        (|p| p.id().gt(0) & p.id().lte(3), &[2, 3]),
+        (|p| p.id().lt(3) & p.id().lt(5), &[0, 2]),
+        (|p| p.label().eq("a") & p.label().lt("a"), &[]),
+        (|p| p.label().lt("a") & p.label().eq("a"), &[]),
+        (|p| p.label().lt("a") & p.depot().gte("north"), &[2]),
+        (|p| p.to().floor().gte(3), &[4]),
+        (|p| p.stamps().lt(1) & p.id().lt(5), &[0, 3, 4]),
     ];
     for (at, (filter, ids)) in cases.into_iter().enumerate() {
         let found = db.find::<Parcel>().filter(filter).await.unwrap();
         assert_eq!(Vec::from_iter(found.iter().map(|parcel| parcel.id)), ids, "filter {at}");
         assert_eq!(db.find::<Parcel>().filter(filter).comment("").await.unwrap(), found, "filter {at}");
+    }
+    type Order = fn(&Fields<Parcel>) -> Sort<Parcel>;
+    let orders: [(Order, [i32; 3]); 5] = [
+        (|p| p.id().desc(), [3, 2, 0]),
+        (|p| p.to().city().asc().then(p.id().desc()), [3, 2, 0]),
+        (|p| p.label().desc().then(p.label().asc()).then(p.id().asc()), [3, 4, 2]),
+        (|p| p.weight().desc(), [3, 2, 0]),
+        (|p| p.from().floor().desc().then(p.stamps().desc()).then(p.id().asc()), [2, 0, 4]),
+    ];
+    for (at, (order, ids)) in orders.into_iter().enumerate() {
+        for limit in 0..4 {
+            let find = db.find::<Parcel>().filter(|p| p.id().lt(5)).sort(order).skip(1).limit(limit as u64);
+            let found = find.clone().await.unwrap();
+            assert_eq!(Vec::from_iter(found.iter().map(|parcel| parcel.id)), ids[..limit], "order {at}");
+            assert_eq!(find.comment("").await.unwrap(), found, "order {at}");
+        }
     }
     for id in 0..8 {
         let (simple, compiled) = (db.get::<Parcel>(id).await, db.get::<Parcel>(id).comment("").await);

@@ -29,7 +29,7 @@ impl Condition {
         let (mut scalars, mut others) = (Vec::new(), Vec::new());
         let plain = shape.required().is_plain_scalar();
         // The server tells ids apart by their bytes, and only a whole `_id` can use its index.
-        let is_id = matches!(path.steps.as_slice(), [Step::Field(field)] if field.key == "_id");
+        let is_id = matches!(&*path.steps, [Step::Field(field)] if field.key == "_id");
         for value in values {
             match shape.required() {
                 _ if shape.is_none(&value) => others.push(Self::test(path, Test::IsSome).negated()),

@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Path {
     pub(crate) root: ShapeFn,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Arc<[Step]>,
 }
 
 #[derive(Clone)]
@@ -125,20 +125,21 @@ pub(crate) fn follow<'a>(shape: Shape, steps: &[Step], value: Cow<'a, Bson>) -> 
 impl Path {
     #[inline]
     pub(crate) fn root(root: ShapeFn) -> Self {
-        Self { root, steps: Vec::new() }
+        Self { root, steps: Arc::default() }
     }
 
     #[inline(always)]
     pub(crate) fn join(&self, step: Step) -> Self {
-        let mut steps = Vec::with_capacity(self.steps.len() + 1);
-        steps.extend_from_slice(&self.steps);
-        steps.push(step);
+        let steps = match &*self.steps {
+            [] => Arc::from([step]),
+            before => before.iter().cloned().chain([step]).collect(),
+        };
         Self { root: self.root, steps }
     }
 
     /// The path of the first `len` steps.
     pub(crate) fn prefix(&self, len: usize) -> Self {
-        Self { root: self.root, steps: self.steps[..len].to_vec() }
+        Self { root: self.root, steps: self.steps[..len].into() }
     }
 
     pub(crate) fn parent(&self) -> Self {
@@ -146,7 +147,7 @@ impl Path {
     }
 
     pub(crate) fn extended(&self, steps: &[Step]) -> Self {
-        Self { root: self.root, steps: [&self.steps, steps].concat() }
+        Self { root: self.root, steps: self.steps.iter().chain(steps).cloned().collect() }
     }
 
     /// The `index`th field or variant of the type at this path.

@@ -92,7 +92,7 @@ impl<M> Update<M> {
     #[inline]
     pub(crate) fn new(action: Result<Action>) -> Self {
         let checked = action.and_then(|action| {
-            for step in &action.path.steps {
+            for step in action.path.steps.iter() {
                 match step {
                     Step::Each { filter: Some(filter), .. } => filter.check_local()?,
                     Step::Key { key, .. } if key.contains('\0') => {

@@ -97,8 +97,9 @@ impl<'a> Target<'a> {
     }
 
     /// [`find`](Self::find) for a caller's [default](Self::is_default) read, without the cost of options and turns.
-    pub fn find_by_default(self, filter: Document, limit: Option<u64>) -> impl Future<Output = Result<Batches>> {
-        let sent = Box::pin(self.collection().find(filter).with_options(self.find_options(0, limit)).batch());
+    #[inline]
+    pub fn find_by_default(self, filter: Document, options: FindOptions) -> impl Future<Output = Result<Batches>> {
+        let sent = Box::pin(self.collection().find(filter).with_options(options).batch());
         async move { sent.await.map(Batches::plain).map_err(|error| Error::from_driver(error, Some(self.model), false)) }
     }
 

@@ -1,4 +1,4 @@
-//! Equalities and assignments on scalars that are stored just as they are declared, which need no compiling.
+//! Comparisons, sorts and assignments on scalars that are stored just as they are declared, which need no compiling.
 //!
 //! Most calls are of this kind. Their code runs on cold caches, where the general way costs a tenth of a short call.
 
@@ -6,7 +6,8 @@ use crate::{
     bson::{Bson, Document},
     query::{
         Condition, Path, Step,
-        condition::{Node, Test},
+        condition::{Comparison, Node, Test},
+        sort::SortKey,
         update::{Action, Operation},
     },
     schema::{FieldShape, Shape},
@@ -17,7 +18,7 @@ impl Path {
     #[inline(always)]
     fn fixed_shape(&self, test: impl Fn(&FieldShape) -> bool) -> Option<Shape> {
         let (mut shape, mut is_required) = ((self.root)(), true);
-        for step in &self.steps {
+        for step in self.steps.iter() {
             let Step::Field(field @ FieldShape { aliases: [], flatten: false, .. }) = step else { return None };
             if !(is_required && matches!(shape, Shape::Struct(_)) && test(field)) {
                 return None;
@@ -38,6 +39,15 @@ impl Path {
     pub(crate) fn add_equality(&self, value: &Bson, filter: &mut Document) -> Option<()> {
         (self.is_plain() && is_literal(value) && filter.insert(self.dotted(), value.clone()).is_none()).then_some(())
     }
+
+    /// Adds to `filter` a bound on the path, if the path is plain and has no such bound or value there yet.
+    fn add_bound(&self, comparison: Comparison, bound: &Bson, filter: &mut Document) -> Option<()> {
+        if !self.is_plain() || !is_literal(bound) {
+            return None;
+        }
+        let bounds = filter.entry(self.dotted()).or_insert_with(|| Document::new().into()).as_document_mut()?;
+        bounds.insert(comparison.operator(), bound.clone()).is_none().then_some(())
+    }
 }
 
 /// The server would take a document for operators, a regular expression for a pattern, and null for a missing value.
@@ -47,18 +57,37 @@ fn is_literal(value: &Bson) -> bool {
 }
 
 impl Condition {
-    /// The filter, if the condition only gives plain paths a value each.
+    /// The filter, if the condition only gives plain paths a value or a range each.
     #[inline]
     pub(crate) fn plain_filter(&self) -> Option<Document> {
         let parts = if let Node::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
         let mut filter = Document::new();
         for part in parts {
-            let Node::Test(path, Test::In(values)) = &part.0 else { return None };
-            let [value] = &values[..] else { return None };
-            path.add_equality(value, &mut filter)?;
+            match &part.0 {
+                Node::Test(path, Test::In(values)) if let [value] = &values[..] => {
+                    path.add_equality(value, &mut filter)?
+                }
+                Node::Test(path, Test::Range(comparison, bound)) => path.add_bound(*comparison, bound, &mut filter)?,
+                _ => return None,
+            }
         }
         Some(filter)
     }
+}
+
+/// The sort, if its keys are plain paths.
+#[inline]
+pub(crate) fn plain_sort(keys: &[SortKey]) -> Option<Document> {
+    let mut sort = Document::new();
+    for key in keys {
+        match key {
+            SortKey::Field { path, descending } if path.is_plain() => {
+                sort.entry(path.dotted()).or_insert(Bson::Int32(if *descending { -1 } else { 1 }));
+            }
+            _ => return None,
+        }
+    }
+    Some(sort)
 }
 
 /// The operand of a `$set`, if the actions only give unconstrained scalars a value each.

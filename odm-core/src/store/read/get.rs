@@ -59,7 +59,7 @@ impl Target<'_> {
 
     async fn get_alone(self, id: &Bson) -> Result<Option<Vec<u8>>> {
         let mut batches = match self.plain_filter_by_id(id).filter(|_| self.is_callers_read) {
-            Some(filter) => self.find_by_default(filter, Some(1)).await?,
+            Some(filter) => self.find_by_default(filter, self.find_options(0, Some(1))).await?,
             None => {
                 let query = Query { limit: Some(1), ..Query::new(self.scoped(self.model.has_id(id.clone()))?) };
                 Box::pin(async move { self.open(&query).await }).await?

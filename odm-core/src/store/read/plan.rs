@@ -11,7 +11,7 @@ use crate::{
     codec::{Plain, Raw},
     query::{
         Condition,
-        compile::{Match, expression},
+        compile::{Match, expression, plain::plain_sort},
         sort::SortKey,
     },
     schema::{BOOKKEEPING, version::overlaps},
@@ -169,14 +169,17 @@ impl Target<'_> {
 
     /// Sends a query whose filter is already scoped.
     pub async fn open(self, query: &Query) -> Result<Batches> {
-        let is_whole = query.sort.is_empty() && query.skip == 0 && query.projection.is_none() && !query.with_score;
-        if is_whole
+        if query.projection.is_none()
+            && !query.with_score
             && query.limit != Some(0)
             && self.is_callers_read
             && self.needs_no_plan()
             && let Some(filter) = query.filter.plain_filter()
+            && let Some(sort) = plain_sort(&query.sort)
         {
-            return self.find_by_default(filter, query.limit).await;
+            let mut options = self.find_options(query.skip, query.limit);
+            options.sort = (!sort.is_empty()).then_some(sort);
+            return self.find_by_default(filter, options).await;
         }
         Box::pin(async { self.open_planned(query, self.plan_query(query).await?).await }).await
     }
