@@ -311,3 +311,40 @@ async fn a_full_writer_makes_its_senders_wait(db: Odm) {
     writer.flush().await.unwrap();
     assert_eq!(sizes(&db).await.iter().sum::<usize>(), 6);
 }
+
+#[derive(Debug, Clone, PartialEq, Model)]
+#[odm(collection = "balances")]
+#[bucket(key = (bank, account), time = at, window = "1h")]
+struct Movement {
+    bank: String,
+    #[bucket(min, max, sum)]
+    amount: Option<i64>,
+    at: DateTime,
+    account: Option<i32>,
+}
+
+#[odm_core::test(schema = schema![Movement])]
+async fn a_sum_that_would_overflow_opens_another_bucket(db: Odm) {
+    let at = DateTime::from_millis(MINUTE);
+    for (account, sign) in [(None, 1), (Some(1), -1)] {
+        for amounts in [[None, None], [Some(i64::MAX - 3), Some(1)], [None, Some(2)], [Some(3), Some(2)]] {
+            let movement =
+                |amount: Option<i64>| Movement { bank: "a".into(), amount: amount.map(|n| n * sign), at, account };
+            db.insert_many(amounts.map(movement)).await.unwrap();
+        }
+    }
+    let summary = |bucket: &Document| {
+        assert_eq!(bucket.get_datetime("bucket_start").unwrap().timestamp_millis(), 0);
+        assert_eq!(bucket.get_array("measurements").unwrap()[1].as_document().unwrap().keys().last().unwrap(), "at");
+        let amount = bucket.get_document("stats").unwrap().get_document("amount").unwrap();
+        (bucket.get_i32("account").ok(), ["events", "min", "max", "sum"].map(|key| amount.get_i64(key).unwrap()))
+    };
+    let expected = [
+        (None, [6, 1, i64::MAX - 3, i64::MAX]),
+        (None, [2, 2, 3, 5]),
+        (Some(1), [6, 3 - i64::MAX, -1, -i64::MAX]),
+        (Some(1), [2, -3, -2, -5]),
+    ];
+    assert_eq!(Vec::from_iter(stored::<Movement>(&db).await.iter().map(summary)), expected);
+    assert!(db.verify().await.unwrap().is_clean());
+}

@@ -82,6 +82,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The field `key`, if this is a document that has it.
+    #[inline]
     pub(crate) fn get(self, key: &str) -> Result<Option<Raw<'a>>, CodecError> {
         match self.tag {
             Tag::DOCUMENT => self.elements()?.get(key),

@@ -1,6 +1,6 @@
 //! Edits that copy a document's bytes and decode none of its values.
 
-use super::{CodecError, Element, Raw, Tag, Writer};
+use super::{CodecError, Element, Raw, Reader, Tag, Writer};
 
 /// Copies a document, leaving out the fields that `keep` refuses and ending with what `append` writes.
 pub(crate) fn rewrite<'a>(
@@ -18,6 +18,29 @@ pub(crate) fn rewrite<'a>(
     }
     append(out)?;
     out.close(start, document.tag)
+}
+
+/// Moves the fields that `is_moved` picks from a document to the end of `moved`, in place.
+#[inline]
+pub(crate) fn move_out(
+    document: &mut Vec<u8>,
+    is_moved: impl Fn(&Element<'_>) -> bool,
+    moved: &mut Vec<u8>,
+) -> Result<(), CodecError> {
+    let mut at = 4;
+    let mut end = at + Reader::new(document, 0).body()?.rest().len();
+    while let Some(element) = Reader::new(&document[at..end], 1).element()? {
+        let len = element.whole.len();
+        if is_moved(&element) {
+            moved.extend_from_slice(element.whole);
+            document.drain(at..at + len);
+            end -= len;
+        } else {
+            at += len;
+        }
+    }
+    document[..4].copy_from_slice(&(end as u32 + 1).to_le_bytes());
+    Ok(())
 }
 
 pub(crate) const EMPTY: Raw<'static> = Raw { tag: Tag::DOCUMENT, bytes: &[5, 0, 0, 0, 0] };
@@ -75,11 +98,7 @@ pub(crate) fn with(document: &[u8], path: &str, value: Option<Raw<'_>>) -> Resul
 /// The bytes of an array of these values.
 pub(crate) fn array<'a>(items: impl Iterator<Item = Raw<'a>> + Clone) -> Result<Vec<u8>, CodecError> {
     let mut out = Writer::with_capacity(items.clone().map(|item| item.bytes.len() + 8).sum::<usize>() + 5);
-    let start = out.open()?;
-    for (index, item) in items.enumerate() {
-        out.item_with(index, |out| out.raw(item))?;
-    }
-    out.close(start, Tag::ARRAY)?;
+    out.raw_array(items)?;
     Ok(out.into_bytes())
 }
 

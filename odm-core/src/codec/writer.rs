@@ -65,15 +65,22 @@ impl Writer {
     }
 
     /// Appends an undecoded value.
+    #[inline]
     pub(crate) fn raw(&mut self, value: Raw<'_>) -> Result<Tag, CodecError> {
         self.put(value.bytes);
         Ok(value.tag)
     }
 
+    /// Room for a value and what follows it. A buffer that a large value filled exactly would move for the next byte.
+    #[inline(always)]
+    fn make_room(&mut self, len: usize) {
+        self.bytes.reserve(len + len / 8 + 16);
+    }
+
     /// Appends a string.
     #[inline]
     pub fn text(&mut self, text: &str) -> Result<Tag, CodecError> {
-        self.bytes.reserve(text.len() + 5);
+        self.make_room(text.len());
         self.put(&length(text.len() + 1)?);
         self.put(text.as_bytes());
         self.bytes.push(0);
@@ -82,6 +89,7 @@ impl Writer {
 
     /// Appends binary data.
     pub fn binary(&mut self, subtype: u8, bytes: &[u8]) -> Result<Tag, CodecError> {
+        self.make_room(bytes.len());
         // The obsolete subtype 2 repeats the length inside the content.
         let repeated = if subtype == 2 { &length(bytes.len())?[..] } else { &[] };
         self.put(&length(bytes.len() + repeated.len())?);
@@ -207,6 +215,26 @@ impl Writer {
             self.item::<F, T>(index, item)?;
         }
         self.close(start, Tag::ARRAY)
+    }
+
+    /// Appends an array of undecoded values.
+    pub(crate) fn raw_array<'a>(&mut self, items: impl Iterator<Item = Raw<'a>>) -> Result<Tag, CodecError> {
+        let start = self.open()?;
+        for (index, item) in items.enumerate() {
+            self.item_with(index, |out| out.raw(item))?;
+        }
+        self.close(start, Tag::ARRAY)
+    }
+
+    /// Appends the document whose fields `write` appends.
+    #[inline]
+    pub(crate) fn document(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<(), CodecError>,
+    ) -> Result<Tag, CodecError> {
+        let start = self.open()?;
+        write(self)?;
+        self.close(start, Tag::DOCUMENT)
     }
 
     /// Appends the fields of `value` to the document opened at `document`, whose shape is `owner`.

@@ -5,6 +5,7 @@ use crate::{
     schema::{Shape, order::Number},
 };
 
+#[inline]
 pub(crate) fn add(shape: Shape, left: &Bson, right: &Bson) -> Option<Bson> {
     let (left, right) = (Number::of(left)?, Number::of(right)?);
     match shape.required() {

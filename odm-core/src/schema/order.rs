@@ -16,6 +16,7 @@ pub(crate) enum Number {
 }
 
 impl Number {
+    #[inline]
     pub fn of(value: &Bson) -> Option<Self> {
         Some(match value {
             Bson::Int32(number) => Number::Whole((*number).into()),
@@ -48,8 +49,12 @@ impl Number {
         }
     }
 
+    #[inline]
     pub fn whole(self) -> Option<i64> {
-        self.exact()?.trimmed().scaled_to(0)?.try_into().ok()
+        match self {
+            Number::Whole(number) => Some(number),
+            other => other.exact()?.trimmed().scaled_to(0)?.try_into().ok(),
+        }
     }
 
     fn compare(self, other: Self) -> Ordering {
@@ -85,7 +90,17 @@ pub(crate) fn rank(value: &Bson) -> u8 {
     }
 }
 
+#[inline]
 pub(crate) fn compare(left: &Bson, right: &Bson) -> Ordering {
+    match (left, right) {
+        (Bson::Int32(left), Bson::Int32(right)) => left.cmp(right),
+        (Bson::Int64(left), Bson::Int64(right)) => left.cmp(right),
+        (Bson::Double(left), Bson::Double(right)) if let Some(order) = left.partial_cmp(right) => order,
+        _ => compare_any(left, right),
+    }
+}
+
+fn compare_any(left: &Bson, right: &Bson) -> Ordering {
     let first_difference =
         |mut pairs: &mut dyn Iterator<Item = Ordering>| Iterator::find(&mut pairs, |order| order.is_ne());
     rank(left).cmp(&rank(right)).then_with(|| match (left, right) {

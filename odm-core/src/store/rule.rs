@@ -118,7 +118,7 @@ pub(crate) trait Layout: Send + Sync {
         Ok(())
     }
 
-    fn insert<'a>(&'a self, target: Target<'a>, values: &'a [Vec<u8>]) -> Done<'a>;
+    fn insert<'a>(&'a self, target: Target<'a>, values: Vec<Vec<u8>>) -> Done<'a>;
 
     /// The stages that turn stored documents into at least the values that pass `filter`.
     fn unpack(&self, filter: &Match) -> Vec<Document>;

@@ -15,10 +15,9 @@ use super::{Buckets, ELEMENT_OVERHEAD, MAX_BYTES, join, value};
 use crate::{
     Error, Result,
     bson::{Bson, DateTime, Document, doc},
-    codec::{Raw, Tag, Writer, from_bytes, splice, to_bytes},
+    codec::{Raw, Writer, from_bytes, splice},
     query::compile::Match,
     schema::{
-        declaration::Statistic,
         model::BucketShape,
         order::{Key, Number},
     },
@@ -54,18 +53,26 @@ impl Sequences {
 }
 
 /// The events, without their key, that share one key and one window.
-struct Group {
+pub(super) struct Group {
     id: GroupId,
-    key: Document,
-    events: Vec<Vec<u8>>,
-    next: i64,
+    pub key: Document,
+    pub events: Vec<Vec<u8>>,
+    /// The number that the group's next bucket is expected to get.
+    pub next: i64,
+}
+
+impl Group {
+    pub fn window_start(&self) -> Option<DateTime> {
+        self.id.2.map(DateTime::from_millis)
+    }
 }
 
 /// The events of one statement.
-struct Chunk {
+pub(super) struct Chunk {
     group: usize,
-    events: std::ops::Range<usize>,
-    sequence: i64,
+    pub events: std::ops::Range<usize>,
+    /// The number of the bucket that it opens, if none has room.
+    pub sequence: i64,
 }
 
 /// What became of the events of some chunks.
@@ -78,7 +85,7 @@ struct Outcome<'a> {
 }
 
 impl Buckets {
-    pub(super) async fn append(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<()> {
+    pub(super) async fn append(&self, target: Target<'_>, values: Vec<Vec<u8>>) -> Result<()> {
         let mut groups = self.groups(target, values)?;
         let (mut done, mut patience) = (0, Patience::new(target.odm, target.options));
         // A refusal would end a transaction, so there the guesses are checked first.
@@ -101,7 +108,7 @@ impl Buckets {
         Ok(())
     }
 
-    fn groups(&self, target: Target<'_>, values: &[Vec<u8>]) -> Result<Vec<Group>> {
+    fn groups(&self, target: Target<'_>, values: Vec<Vec<u8>>) -> Result<Vec<Group>> {
         let (mut groups, mut seen) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
         // One buffer serves every event, since most find their group already there.
         let mut place = (Vec::new(), None);
@@ -135,12 +142,12 @@ impl Buckets {
     }
 
     fn in_group(&self, group: &Group) -> Match {
-        let window = group.id.2.map(|start| Match::op(self.shape.start_key, "$eq", DateTime::from_millis(start)));
+        let window = group.window_start().map(|start| Match::op(self.shape.start_key, "$eq", start));
         self.has_key(group).and(Match::all(window))
     }
 
     /// The path of the events' ids in a bucket, and the ids of these events.
-    fn ids(&self, events: &[Vec<u8>]) -> Result<Option<(String, Vec<Bson>)>> {
+    pub(super) fn ids(&self, events: &[Vec<u8>]) -> Result<Option<(String, Vec<Bson>)>> {
         let Some(id) = &self.id else { return Ok(None) };
         let ids = events.iter().map(|event| value(id, Raw::document(event))).collect::<Result<_>>()?;
         Ok(Some((format!("{}.{}", self.shape.events_key, id.dotted()), ids)))
@@ -257,38 +264,5 @@ impl Buckets {
     fn is_own_index(&self, fields: &[String]) -> bool {
         let ids = self.id.as_ref().map(|id| format!("{}.{}", self.shape.events_key, id.dotted()));
         fields.last().is_some_and(|last| last == BucketShape::SEQUENCE || Some(last) == ids.as_ref())
-    }
-
-    fn statement(&self, group: &Group, chunk: &Chunk) -> Result<Vec<u8>> {
-        let events = &group.events[chunk.events.clone()];
-        // Without this bound, a group with many full buckets would be searched for room on each append.
-        let mut filter =
-            self.in_group(group).and(Match::op(BucketShape::SEQUENCE, "$gte", group.next.saturating_sub(1)));
-        let [mut min, mut max, mut inc] = [Document::new(), Document::new(), Document::new()];
-        for (path, statistic, value) in self.summarise(events)? {
-            if let (Statistic::Sum, Bson::Int64(added)) = (statistic, &value) {
-                filter = filter.and(match () {
-                    _ if path == self.shape.count_key => Match::op(&path, "$lte", self.shape.max as i64 - added),
-                    _ if path == BucketShape::BYTES => Match::op(&path, "$lte", MAX_BYTES as i64 - added),
-                    _ if *added < 0 => Match::op(&path, "$lt", i64::MIN - added).negated(),
-                    _ => Match::op(&path, "$gt", i64::MAX - added).negated(),
-                });
-            }
-            match statistic {
-                Statistic::Min => min.insert(path, value),
-                Statistic::Max => max.insert(path, value),
-                Statistic::Sum => inc.insert(path, value),
-            };
-        }
-        // A unique index does not see a repeat within one document.
-        if let Some((path, ids)) = self.ids(events)? {
-            filter = filter.and(Match::one_of(&path, ids).negated());
-        }
-        let update =
-            doc! { "$inc": inc, "$min": min, "$max": max, "$setOnInsert": { BucketShape::SEQUENCE: chunk.sequence } };
-        let statement = to_bytes(&doc! { "q": filter.render(), "u": update, "upsert": true })?;
-        let events = splice::array(events.iter().map(|event| Raw::document(event)))?;
-        let path = format!("u.$push.{}.$each", self.shape.events_key);
-        Ok(splice::with(&statement, &path, Some(Raw { tag: Tag::ARRAY, bytes: &events }))?)
     }
 }

@@ -5,6 +5,7 @@ mod native;
 mod read;
 mod rewrite;
 mod select;
+mod statement;
 mod summary;
 
 use futures_util::future::BoxFuture;
@@ -77,18 +78,11 @@ impl Buckets {
     }
 
     /// An event without its key, whose elements replace what `key` holds.
-    fn split(&self, event: &[u8], key: &mut Vec<u8>) -> Result<Vec<u8>> {
-        let mut rest = Writer::with_capacity(event.len());
+    #[inline]
+    fn split(&self, mut event: Vec<u8>, key: &mut Vec<u8>) -> Result<Vec<u8>> {
         key.clear();
-        let keep = |element: &Element<'_>, _: &mut Writer| {
-            let is_key = self.is_key(element);
-            if is_key {
-                key.extend(element.whole);
-            }
-            Ok(!is_key)
-        };
-        splice::rewrite(Raw::document(event), &mut rest, keep, |_| Ok(()))?;
-        Ok(rest.into_bytes())
+        splice::move_out(&mut event, |element| self.is_key(element), key)?;
+        Ok(event)
     }
 
     /// A stored bucket's key, as elements to put before each event's own, and its events.
@@ -118,10 +112,14 @@ fn join(key: &[u8], event: Raw<'_>, more: &[u8], out: &mut Writer) -> Result<Tag
 }
 
 /// What a read gives for a field of the event itself, with null for `None`.
+#[inline]
 fn value(path: &Path, event: Raw<'_>) -> Result<Bson> {
     let Some(field) = path.field() else { return Ok(Bson::Null) };
-    let stored = field.keys().find_map(|key| event.get(key).transpose()).transpose()?.map(Raw::to_bson).transpose()?;
-    Ok(stored.or_else(|| field.default_value()).filter(|value| !path.shape().is_none(value)).unwrap_or_default())
+    let value = match field.keys().find_map(|key| event.get(key).transpose()).transpose()? {
+        Some(stored) => stored.to_bson()?,
+        None => field.default_value().unwrap_or_default(),
+    };
+    Ok(if path.shape().is_none(&value) { Bson::Null } else { value })
 }
 
 impl Layout for Buckets {
@@ -136,7 +134,7 @@ impl Layout for Buckets {
         }
     }
 
-    fn insert<'a>(&'a self, target: Target<'a>, values: &'a [Vec<u8>]) -> Done<'a> {
+    fn insert<'a>(&'a self, target: Target<'a>, values: Vec<Vec<u8>>) -> Done<'a> {
         Box::pin(self.append(target, values))
     }
 

@@ -26,15 +26,16 @@ fn refuse_in_transaction(target: Target<'_>) -> Result<()> {
 }
 
 impl Layout for TimeSeries {
-    fn insert<'a>(&'a self, target: Target<'a>, values: &'a [Vec<u8>]) -> Done<'a> {
+    fn insert<'a>(&'a self, target: Target<'a>, values: Vec<Vec<u8>>) -> Done<'a> {
         Box::pin(async move {
             refuse_in_transaction(target)?;
             if values.is_empty() {
                 return Ok(());
             }
             // The server commits an unordered insert bucket by bucket, and an ordered one event by event.
-            let refused = target.insert(values.iter().cloned().map(raw).collect::<Result<_>>()?, false).await?;
-            let stored = (values.len() - refused.len()) as u64;
+            let count = values.len();
+            let refused = target.insert(values.into_iter().map(raw).collect::<Result<_>>()?, false).await?;
+            let stored = (count - refused.len()) as u64;
             refused.into_iter().next().map_or(Ok(()), |(_, error)| Err(error.after(stored)))
         })
     }

@@ -37,7 +37,7 @@ impl Buckets {
             Ok(match model.version_of(event)? {
                 version if version == model.versions.current => Fate::Kept,
                 version => Fate::Replaced(
-                    self.split(&model.convert(event, version, model.versions.current)?, &mut Vec::new())?,
+                    self.split(model.convert(event, version, model.versions.current)?.into_owned(), &mut Vec::new())?,
                 ),
             })
         };
@@ -62,7 +62,7 @@ impl Buckets {
                     self.rewrite(
                         target,
                         bucket.to_vec(),
-                        &|event| Ok(Fate::Replaced(self.split(event, &mut Vec::new())?)),
+                        &|event| Ok(Fate::Replaced(self.split(event.to_vec(), &mut Vec::new())?)),
                         false,
                     )
                     .await?;

@@ -60,13 +60,9 @@ impl Buckets {
             (BucketShape::BYTES.to_owned(), Statistic::Sum, Bson::Int64(bytes as i64)),
         ];
         for (field, statistics) in &self.statistics {
-            let mut values =
-                events.iter().map(|event| value(field, Raw::document(event))).collect::<Result<Vec<_>>>()?;
-            values.retain(|value| *value != Bson::Null);
-            for statistic in statistics {
-                let value = statistic_of(field, *statistic, &values)?;
-                summary.extend(value.map(|value| (statistic_path(field, statistic.name()), *statistic, value)));
-            }
+            let values = statistics_of(field, statistics, events)?;
+            let found = statistics.iter().zip(values).filter_map(|(statistic, value)| Some((*statistic, value?)));
+            summary.extend(found.map(|(statistic, value)| (statistic_path(field, statistic.name()), statistic, value)));
             summary.extend(
                 (statistics.len() == 3).then(|| (statistic_path(field, SUMMARISED), Statistic::Sum, count.clone())),
             );
@@ -75,18 +71,31 @@ impl Buckets {
     }
 }
 
-fn statistic_of(field: &Path, statistic: Statistic, values: &[Bson]) -> Result<Option<Bson>> {
+/// The value of each of the field's statistics. Events that all hold `None` have no minimum or maximum.
+fn statistics_of(field: &Path, statistics: &[Statistic], events: &[Vec<u8>]) -> Result<Vec<Option<Bson>>> {
     let wide = match field.shape().required() {
         Shape::Integer { .. } => Shape::Integer { min: i64::MIN, max: i64::MAX, wide: true },
         Shape::Float { .. } => Shape::Float { single: false },
         other => other,
     };
-    Ok(match statistic {
-        Statistic::Min => values.iter().min_by(|left, right| order::compare(left, right)).cloned(),
-        Statistic::Max => values.iter().max_by(|left, right| order::compare(left, right)).cloned(),
-        Statistic::Sum => {
-            let sum = values.iter().try_fold(Bson::Int64(0), |sum, value| arithmetic::add(wide, &sum, value));
-            Some(sum.ok_or_else(|| Error::Overflow { path: field.to_string() })?)
+    let start = |statistic: &Statistic| matches!(statistic, Statistic::Sum).then_some(Bson::Int64(0));
+    let mut results = Vec::from_iter(statistics.iter().map(start));
+    for event in events {
+        let value = value(field, Raw::document(event))?;
+        if matches!(value, Bson::Null) {
+            continue;
         }
-    })
+        for (statistic, result) in statistics.iter().zip(&mut results) {
+            match (statistic, result) {
+                (Statistic::Sum, Some(sum)) => {
+                    *sum = arithmetic::add(wide, sum, &value)
+                        .ok_or_else(|| Error::Overflow { path: field.to_string() })?;
+                }
+                (Statistic::Min, Some(least)) if order::compare(&value, least).is_ge() => {}
+                (Statistic::Max, Some(most)) if order::compare(&value, most).is_le() => {}
+                (_, result) => *result = Some(value.clone()),
+            }
+        }
+    }
+    Ok(results)
 }

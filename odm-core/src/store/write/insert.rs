@@ -118,7 +118,7 @@ impl Target<'_> {
             ));
         }
         if let Some(layout) = &plan.layout {
-            return self.within_timeout(layout.insert(self, &documents)).await.map(|()| results);
+            return self.within_timeout(layout.insert(self, documents)).await.map(|()| results);
         }
         let lane = match documents.as_slice() {
             [only] if !mode.import && !mode.ignore_duplicates => self.insert_lane(only)?,
