@@ -79,12 +79,10 @@ pub(crate) fn put(document: Raw<'_>, path: &str, value: Option<Raw<'_>>, out: &m
 
 /// Writes the document that has nothing but `value` at a dotted path.
 pub(crate) fn only(path: &str, value: Raw<'_>, out: &mut Writer) -> Result<Tag, CodecError> {
-    let start = out.open()?;
-    match path.bytes().position(|byte| byte == b'.') {
-        Some(at) => out.entry(&path[..at], |out| only(&path[at + 1..], value, out))?,
-        None => out.entry(path, |out| out.raw(value))?,
-    }
-    out.close(start, Tag::DOCUMENT)
+    out.document(|out| match path.bytes().position(|byte| byte == b'.') {
+        Some(at) => out.entry(&path[..at], |out| only(&path[at + 1..], value, out)),
+        None => out.entry(path, |out| out.raw(value)),
+    })
 }
 
 /// [`put`], into a new buffer.

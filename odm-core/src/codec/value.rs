@@ -91,9 +91,7 @@ pub(super) fn checked<'a>(tag: Tag, input: &mut Reader<'a>) -> Result<Raw<'a>, C
 /// The document `{v: raw}`: the bson crate works on whole documents only.
 pub(super) fn wrap(raw: Raw<'_>) -> Result<Vec<u8>, CodecError> {
     let mut out = Writer::with_capacity(raw.bytes.len() + 8);
-    let start = out.open()?;
-    out.entry("v", |out| out.raw(raw))?;
-    out.close(start, Tag::DOCUMENT)?;
+    out.document(|out| out.entry("v", |out| out.raw(raw)))?;
     Ok(out.into_bytes())
 }
 

@@ -80,8 +80,9 @@ impl Writer {
     /// Appends a string.
     #[inline]
     pub fn text(&mut self, text: &str) -> Result<Tag, CodecError> {
+        let length = length(text.len() + 1)?;
         self.make_room(text.len());
-        self.put(&length(text.len() + 1)?);
+        self.put(&length);
         self.put(text.as_bytes());
         self.bytes.push(0);
         Ok(Tag::STRING)
@@ -89,10 +90,10 @@ impl Writer {
 
     /// Appends binary data.
     pub fn binary(&mut self, subtype: u8, bytes: &[u8]) -> Result<Tag, CodecError> {
-        self.make_room(bytes.len());
         // The obsolete subtype 2 repeats the length inside the content.
         let repeated = if subtype == 2 { &length(bytes.len())?[..] } else { &[] };
         self.put(&length(bytes.len() + repeated.len())?);
+        self.make_room(bytes.len());
         self.bytes.push(subtype);
         self.put(repeated);
         self.put(bytes);

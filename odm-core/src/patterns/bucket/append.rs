@@ -55,16 +55,20 @@ impl Sequences {
 /// The events, without their key, that share one key and one window.
 pub(super) struct Group {
     id: GroupId,
-    pub key: Document,
+    key: Document,
     pub events: Vec<Vec<u8>>,
     /// The number that the group's next bucket is expected to get.
     pub next: i64,
 }
 
 impl Group {
-    pub fn window_start(&self) -> Option<DateTime> {
-        self.id.2.map(DateTime::from_millis)
+    fn key_values(&self) -> impl Iterator<Item = (&str, Bson)> {
+        self.key.iter().map(|(key, value)| (key.as_str(), value.clone()))
     }
+}
+
+fn all_equal<'a>(values: impl Iterator<Item = (&'a str, Bson)>) -> Match {
+    Match::all(values.map(|(key, value)| Match::op(key, "$eq", value)))
 }
 
 /// The events of one statement.
@@ -137,13 +141,9 @@ impl Buckets {
         groups.into_iter().map(group).collect()
     }
 
-    fn has_key(&self, group: &Group) -> Match {
-        Match::all(group.key.iter().map(|(key, value)| Match::op(key, "$eq", value.clone())))
-    }
-
-    fn in_group(&self, group: &Group) -> Match {
-        let window = group.window_start().map(|start| Match::op(self.shape.start_key, "$eq", start));
-        self.has_key(group).and(Match::all(window))
+    /// The fields that every bucket of the group holds, with their values.
+    pub(super) fn shared_values<'a>(&self, group: &'a Group) -> impl Iterator<Item = (&'a str, Bson)> {
+        group.key_values().chain(group.id.2.map(|start| (self.shape.start_key, DateTime::from_millis(start).into())))
     }
 
     /// The path of the events' ids in a bucket, and the ids of these events.
@@ -157,7 +157,7 @@ impl Buckets {
     async fn look_up(&self, target: Target<'_>, group: &mut Group) -> Result<()> {
         let sequence = BucketShape::SEQUENCE;
         let last = FindOptions::builder().sort(doc! { sequence: -1 }).projection(doc! { sequence: 1 }).limit(-1);
-        let last = target.find(self.in_group(group).render(), last.build()).await?.all().await?.pop();
+        let last = target.find(all_equal(self.shared_values(group)).render(), last.build()).await?.all().await?.pop();
         let number = |last: Vec<u8>| Number::of(from_bytes::<Document>(&last).ok()?.get(sequence)?)?.whole();
         group.next = last.and_then(number).map_or(0, |last| last.saturating_add(1));
         self.sequences.remember(&group.id, group.next);
@@ -165,7 +165,7 @@ impl Buckets {
         let (Some((path, ids)), Some(id)) = (self.ids(&group.events)?, &self.id) else { return Ok(()) };
         let mut stored = HashSet::new();
         for ids in ids.chunks(10_000) {
-            let holders = self.has_key(group).and(Match::one_of(&path, ids.to_vec())).render();
+            let holders = all_equal(group.key_values()).and(Match::one_of(&path, ids.to_vec())).render();
             let only_ids = FindOptions::builder().projection(doc! { &path: 1 }).build();
             for bucket in target.find(holders, only_ids).await?.all().await? {
                 for event in self.parts(&bucket)?.1 {

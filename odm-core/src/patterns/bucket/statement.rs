@@ -55,8 +55,7 @@ impl Buckets {
 
     /// The bucket is one of the group's last, and none of its counts or sums would pass its limit.
     fn write_room_test(&self, group: &Group, summary: &Summary, out: &mut Writer) -> Written {
-        group.key.iter().try_for_each(|(key, value)| put(out, &[key, "$eq"], value))?;
-        group.window_start().iter().try_for_each(|start| put(out, &[self.shape.start_key], start))?;
+        self.shared_values(group).try_for_each(|(key, value)| put(out, &[key, "$eq"], &value))?;
         // Without this bound, a group with many full buckets would be searched for room on each append.
         put(out, &[BucketShape::SEQUENCE, "$gte"], &group.next.saturating_sub(1))?;
         for (path, statistic, value) in summary {
