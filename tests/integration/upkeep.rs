@@ -226,8 +226,12 @@ async fn a_busy_parent_is_read_once_and_still_shows_what_others_do_to_it(db: Odm
             (_, Err(error)) => assert!(set.contains_key("code") && matches!(error, Error::MissingReference { .. })),
         }
         let sent = commands.take();
-        let touches = sent.iter().filter(|name| *name == "findAndModify").count();
-        assert!(set.get_str("name").ok() != Some("old") || touches < commits(sent), "every batch touched its parent");
+        // A touch and an update would be two commands on the parent for each commit.
+        let on_parent = sent.iter().filter(|name| ["findAndModify", "update"].contains(&name.as_str())).count();
+        assert!(
+            set.get_str("name").ok() != Some("old") || on_parent < 2 * commits(sent),
+            "every batch touched its parent"
+        );
     }
     busy.client().clone().shutdown().await;
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::{
     Result,
     data::samples,
-    measure::{Cases, Rounds, ensure, ratio},
+    measure::{Cases, Rounds, ensure, floor_of, ratio},
     models::{Account, Address, Line, Order, Status},
     server::seed,
 };
@@ -137,6 +137,12 @@ struct PlainLike {
     at: DateTime,
 }
 
+impl PlainLike {
+    fn of(post: Id<Post>) -> Self {
+        Self { id: ObjectId::new(), post: *post.key(), at: DateTime::now() }
+    }
+}
+
 pub async fn hot_parent(odm: &Odm) -> Result<Cases> {
     const WRITERS: usize = 16;
     const EACH: usize = 50;
@@ -152,7 +158,7 @@ pub async fn hot_parent(odm: &Odm) -> Result<Cases> {
         let (posts, likes) = (posts.clone(), likes.clone());
         async move {
             for _ in 0..EACH {
-                likes.insert_one(PlainLike { id: ObjectId::new(), post: *post.key(), at: DateTime::now() }).await?;
+                likes.insert_one(PlainLike::of(post)).await?;
                 posts.update_one(doc! { "_id": post }, doc! { "$inc": { "likes": 1i64 } }).await?;
             }
             Ok(())
@@ -179,7 +185,31 @@ pub async fn hot_parent(odm: &Odm) -> Result<Cases> {
         let stored = side.collection::<Like>().count_documents(doc! {}).await?;
         ensure((counted, stored) == (1, written as u64), "a counter differs from its children")?;
     }
-    Ok(vec![("count", measured)])
+    // The fewest commands that keep a counter true: the sixteen inserts and one update, in a transaction.
+    let least = odm.with_prefix("least_");
+    least.sync().indexes_only().await?;
+    least.insert(Post { id: post, likes: 0 }).await?;
+    let transactions = move |db: Odm| async move {
+        let (posts, likes) = (db.collection::<Post>(), db.collection::<Like>().clone_with_type::<PlainLike>());
+        let mut session = db.client().start_session().await?;
+        for _ in 0..EACH {
+            session.start_transaction().await?;
+            likes.insert_many((0..WRITERS).map(|_| PlainLike::of(post))).session(&mut session).await?;
+            let raise = doc! { "$inc": { "likes": WRITERS as i64 } };
+            let raised = posts.update_one(doc! { "_id": post }, raise).session(&mut session).await?;
+            ensure(raised.modified_count == 1, "the floor counted nothing")?;
+            session.commit_transaction().await?;
+        }
+        Ok(())
+    };
+    let floor = floor_of(
+        WRITE_ROUNDS,
+        async |_| at_once((0..WRITERS).map(by_hand)).await,
+        async |_| at_once([transactions(least.clone())].into_iter()).await,
+        |(), ()| Ok(()),
+    )
+    .await?;
+    Ok(vec![("count", measured), floor])
 }
 
 pub async fn insert_64(odm: &Odm) -> Result<Cases> {

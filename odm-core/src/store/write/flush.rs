@@ -109,19 +109,22 @@ impl Work {
                         )));
                     }
                     let filter = self.unchanged(*entry)?.and(linked.route([&**before].into_iter()));
-                    match self.statement(*entry, before, after)? {
-                        Some(statement) => {
-                            updates.push((filter, statement));
-                            self.updated.push(*entry);
+                    let Some(statement) = self.statement(*entry, before, after)? else {
+                        unwritten.insert(*entry);
+                        continue;
+                    };
+                    self.updated.push(*entry);
+                    match statement {
+                        Statement::Update(update) if self.assumed == Some(*entry) => {
+                            self.update_assumed(model, filter, update, before).await?
                         }
-                        None => drop(unwritten.insert(*entry)),
+                        statement => updates.push((filter, statement)),
                     }
                 }
             }
         }
         let deleted = deltas.iter().filter(|delta| delta.after.is_none()).filter_map(|delta| delta.before.as_deref());
         self.send(model, inserts, (deletes, linked.route(deleted)), updates).await?;
-        self.assumed.take_if(|assumed| batch.contains(assumed) && !unwritten.contains(assumed));
         for id in batch {
             let entry = self.entry_mut(*id);
             (entry.origin, entry.is_dirty) = (Origin::Rule, false);
@@ -134,10 +137,14 @@ impl Work {
 
     /// Matches the document as it was read. A transaction sees to that by itself.
     fn unchanged(&self, entry: EntryId) -> Result<Match> {
-        let (is_unsure, entry) = (self.odm.0.turn.is_none() || self.assumed == Some(entry), self.entry(entry));
+        let entry = self.entry(entry);
         let by_id = Match::op("_id", "$eq", entry.id.clone());
-        let Some(stored) =
-            entry.stored.as_ref().map(|(_, stored)| stored).or(entry.before.as_ref()).filter(|_| is_unsure)
+        let Some(stored) = entry
+            .stored
+            .as_ref()
+            .map(|(_, stored)| stored)
+            .or(entry.before.as_ref())
+            .filter(|_| self.odm.0.turn.is_none())
         else {
             return Ok(by_id);
         };

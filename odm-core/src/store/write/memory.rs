@@ -1,14 +1,21 @@
 //! Spares a busy parent one command in each transaction.
 //!
 //! The next batch of inserts assumes that the parent is as the last one left it, instead of touching it to find out.
-//! The parent's update then matches only if that is so. If it is not, the batch runs again in the usual way.
+//! The parent's update then returns what it found. If that differs, the batch is aborted and runs again in the usual way.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::Work;
-use crate::{Error, Result, bson::Bson, codec::to_bytes};
+use mongodb::options::ReturnDocument;
 
-/// The server compares the whole document, which for a larger one costs more than the touch.
+use super::Work;
+use crate::{
+    Error, Result,
+    bson::{Bson, Document},
+    codec::to_bytes,
+    query::compile::Match,
+};
+
+/// Each batch encodes and compares the whole document, which for a larger one costs more than the touch.
 const MAX_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
@@ -63,6 +70,25 @@ impl Work {
         if self.before(entry).is_some() {
             (self.entry_mut(entry).is_touched, self.assumed) = (true, Some(entry));
         }
+        Ok(())
+    }
+
+    /// Comparing here lets the server find the document by its id alone, which is faster than a filter on its content.
+    pub(super) async fn update_assumed(
+        &mut self,
+        model: usize,
+        filter: Match,
+        update: Document,
+        assumed: &Bson,
+    ) -> Result<()> {
+        let found = self
+            .target(model)
+            .update_and_get(filter.render(), update, Vec::new(), None, ReturnDocument::Before)
+            .await?;
+        if found != Some(to_bytes(assumed)?) {
+            return Err(Error::raced());
+        }
+        self.assumed = None;
         Ok(())
     }
 
