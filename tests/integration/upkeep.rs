@@ -202,7 +202,8 @@ async fn a_busy_parent_is_read_once_and_still_shows_what_others_do_to_it(db: Odm
         doc! { "$set": { "size": 0i64 } },
         doc! { "$set": { "code": -1 } },
     ];
-    for change in changes {
+    // `None` deletes it.
+    for change in changes.map(Some).into_iter().chain([None]) {
         db.delete_many::<List>().all().await.unwrap();
         db.collection::<Item>().delete_many(doc! {}).await.unwrap();
         db.insert(list(0)).await.unwrap();
@@ -212,14 +213,21 @@ async fn a_busy_parent_is_read_once_and_still_shows_what_others_do_to_it(db: Odm
             let mut last = None;
             for n in 0..20 {
                 if (caller, n) == (0, 8) {
-                    db.collection::<List>().update_one(doc! {}, change.clone()).await.unwrap();
+                    match change.clone() {
+                        Some(change) => drop(db.collection::<List>().update_one(doc! {}, change).await.unwrap()),
+                        None => drop(db.collection::<List>().delete_one(doc! {}).await.unwrap()),
+                    }
                 }
                 last = Some(busy.insert(item(caller * 20 + n, 1)).await);
             }
             last.unwrap()
         };
         let last = join_all((0..8).map(insert)).await.remove(0);
-        let set = change.get_document("$set").unwrap();
+        let Some(set) = change.as_ref().map(|change| change.get_document("$set").unwrap()) else {
+            assert!(matches!(last, Err(Error::MissingReference { .. })));
+            assert!(stored::<List>(&db).await.is_empty());
+            continue;
+        };
         match (set.get_str("name"), last) {
             (Ok(name), Ok(last)) => assert_eq!((&*last.name, size(&db).await), (name, 160)),
             (_, Ok(_)) => assert!(set.contains_key("size") && (12..160).contains(&size(&db).await)),

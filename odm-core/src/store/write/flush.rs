@@ -118,6 +118,8 @@ impl Work {
                         Statement::Update(update) if self.assumed == Some(*entry) => {
                             self.update_assumed(model, filter, update, before).await?
                         }
+                        // It would overwrite the evidence against the assumption.
+                        Statement::Replace(_) if self.assumed == Some(*entry) => return Err(Error::raced()),
                         statement => updates.push((filter, statement)),
                     }
                 }

@@ -1,7 +1,7 @@
 //! Spares a busy parent one command in each transaction.
 //!
 //! The next batch of inserts assumes that the parent is as the last one left it, instead of touching it to find out.
-//! The parent's update then returns what it found. If that differs, the batch is aborted and runs again in the usual way.
+//! The parent's update returns what it found. If that differs, the batch is aborted and runs again in the usual way.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,7 +15,7 @@ use crate::{
     query::compile::Match,
 };
 
-/// Each batch encodes and compares the whole document, which for a larger one costs more than the touch.
+/// Bounds what a lane keeps, and what each batch encodes to compare.
 const MAX_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
