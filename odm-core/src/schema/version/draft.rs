@@ -16,7 +16,7 @@ pub(super) struct Draft {
     /// Every field that the draft has or has had.
     bytes: Vec<u8>,
     fields: Vec<Field>,
-    /// The fields that a step has taken out, as a document.
+    /// The fields that a step has taken out, as a document; after the last step, the whole result.
     taken: Writer,
     /// What the step has made of them.
     made: Writer,
@@ -36,32 +36,46 @@ impl Field {
     }
 }
 
+/// A finished draft, whose buffers serve the thread's next one.
+pub(super) struct Edited(Option<Box<Draft>>);
+
+impl Edited {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |draft| draft.taken.bytes())
+    }
+}
+
+impl Drop for Edited {
+    fn drop(&mut self) {
+        let _ = SPARE.try_with(|spare| spare.set(self.0.take().filter(|draft| draft.bytes.capacity() <= KEPT)));
+    }
+}
+
 impl Draft {
     /// `document`, as `change` leaves it.
     pub fn edit<E: From<CodecError>>(
         document: &[u8],
         change: impl FnOnce(&mut Self) -> Result<(), E>,
-    ) -> Result<Vec<u8>, E> {
+    ) -> Result<Edited, E> {
         let mut draft = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         draft.bytes.clear();
         draft.fields.clear();
         append(&mut draft.bytes, &mut draft.fields, Raw::document(document))?;
         change(&mut draft)?;
 
-        let mut out = Writer::with_capacity(draft.bytes.len() + 5);
+        let Self { bytes, fields, taken: out, .. } = &mut *draft;
+        out.clear();
         let (start, mut run): (_, Range<usize>) = (out.open()?, 0..0);
-        for field in &draft.fields {
+        for field in fields {
             if field.start != run.end {
-                out.put(&draft.bytes[std::mem::replace(&mut run, field.start..field.start)]);
+                out.put(&bytes[std::mem::replace(&mut run, field.start..field.start)]);
             }
             run.end = field.end;
         }
-        out.put(&draft.bytes[run]);
+        out.put(&bytes[run]);
         out.close(start, Tag::DOCUMENT)?;
-        if draft.bytes.capacity() <= KEPT {
-            let _ = SPARE.try_with(|spare| spare.set(Some(draft)));
-        }
-        Ok(out.into_bytes())
+        Ok(Edited(Some(draft)))
     }
 
     fn position(&self, key: &str) -> Option<usize> {

@@ -7,7 +7,7 @@ mod step;
 
 use std::{borrow::Cow, ops::RangeInclusive};
 
-use draft::{Draft, head};
+use draft::{Draft, Edited, head};
 pub(crate) use history::{Origin, overlaps};
 pub use step::{Change, Converter, VersionStep};
 
@@ -81,12 +81,7 @@ impl ModelShape {
     }
 
     /// Runs the steps between two versions. The version field is left as it was.
-    #[inline]
-    fn run_steps<'a>(&self, document: &'a [u8], from: u32, to: u32) -> Result<Cow<'a, [u8]>> {
-        if from == to { Ok(Cow::Borrowed(document)) } else { self.converted(document, from, to).map(Cow::Owned) }
-    }
-
-    fn converted(&self, document: &[u8], from: u32, to: u32) -> Result<Vec<u8>> {
+    fn converted(&self, document: &[u8], from: u32, to: u32) -> Result<Edited> {
         let mut between = (from, to);
         let converted = Draft::edit(document, |draft| {
             for (step, backwards) in self.versions.route(from, to) {
@@ -140,13 +135,20 @@ impl ModelShape {
             return Ok(Cow::Borrowed(document));
         }
         let number = Raw { tag: Tag::INT32, bytes: &to.to_le_bytes() };
-        Ok(splice::with(&self.run_steps(document, from, to)?, self.versions.key, Some(number))?.into())
+        Ok(splice::with(self.converted(document, from, to)?.bytes(), self.versions.key, Some(number))?.into())
     }
 
     /// A stored document with the fields of the current version.
     #[inline]
     pub(crate) fn current_form<'a>(&self, document: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        self.run_steps(document, self.version_of(document)?, self.versions.current)
+        Ok(self.upgraded(document)?.map_or(document.into(), |upgraded| upgraded.bytes().to_vec().into()))
+    }
+
+    /// `None` if the document has the current version.
+    #[inline]
+    fn upgraded(&self, document: &[u8]) -> Result<Option<Edited>> {
+        let (stored, current) = (self.version_of(document)?, self.versions.current);
+        (stored != current).then(|| self.converted(document, stored, current)).transpose()
     }
 }
 
@@ -160,7 +162,8 @@ pub(crate) fn decode<M: Model>(document: &[u8]) -> Result<M> {
     let model = M::model();
     let unreadable = |cause| model.unreadable(document, cause);
     if model.versions.current > 1 || !model.versions.steps.is_empty() {
-        return Raw::document(&model.current_form(document)?).read::<Plain, M>().map_err(unreadable);
+        let upgraded = model.upgraded(document)?;
+        return Raw::document(upgraded.as_ref().map_or(document, Edited::bytes)).read::<Plain, M>().map_err(unreadable);
     }
     // The version can only be among the fields that the model did not take, and usually there are none.
     let mut fields = Reader::new(document, 0).body().map_err(unreadable)?;

@@ -59,7 +59,7 @@ impl Change {
             match item.value.tag {
                 Tag::DOCUMENT => {
                     let changed = Draft::edit(item.value.bytes, |draft| self.run(draft, backwards))?;
-                    out.entry(item.name()?, |out| out.raw(Raw::document(&changed)))?;
+                    out.entry(item.name()?, |out| out.raw(Raw::document(changed.bytes())))?;
                 }
                 _ => out.put(item.whole),
             }
@@ -92,13 +92,11 @@ impl Converter {
     fn run(&self, draft: &mut Draft) -> Result<(), Failure> {
         let (old, new) = (self.shapes)();
         let plain = plain_fields(old).zip(plain_fields(new));
-        let names = |fields: &[FieldShape], key: &[u8]| {
-            fields
-                .iter()
-                .any(|field| field.key.as_bytes() == key || field.aliases.iter().any(|alias| alias.as_bytes() == key))
-        };
+        let fields = || plain.into_iter().flat_map(|(old, new)| old.iter().chain(new));
+        let sieve = plain.map_or(0, |(old, new)| sieve_of(old) | sieve_of(new));
+        let is_named = |key: &[u8]| fields().flat_map(FieldShape::keys).any(|own| own.as_bytes() == key);
         draft.replace(
-            |key| plain.is_none_or(|(old, new)| names(old, key) || names(new, key)),
+            |key| plain.is_none() || sieve & bit_of(key) != 0 && is_named(key),
             |taken, out| {
                 // Only what was taken without being declared, or lies inside a value, can be left over.
                 let mut values = taken.elements()?.flatten().map(|field| field.value.tag);
@@ -112,6 +110,16 @@ impl Converter {
             },
         )
     }
+}
+
+/// A key whose bit is not among these is none of the fields', which spares most keys a comparison with each.
+fn sieve_of(fields: &[FieldShape]) -> u64 {
+    fields.iter().flat_map(FieldShape::keys).fold(0, |sieve, key| sieve | bit_of(key.as_bytes()))
+}
+
+#[inline]
+fn bit_of(key: &[u8]) -> u64 {
+    1 << ((key.len() + key.first().map_or(0, |first| usize::from(*first))) % 64)
 }
 
 /// The fields of a struct that has no keys but theirs.
