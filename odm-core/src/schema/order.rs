@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 use crate::{
     bson::Bson,
     codec::{decimal::Parts, value::with_raw},
@@ -138,12 +140,18 @@ pub(crate) fn same(left: &Bson, right: &Bson) -> bool {
 
 /// A value as a key of a hash map: equal exactly when the server takes the values for equal.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Key(Vec<u8>);
+pub(crate) struct Key(SmallVec<[u8; 32]>);
 
 impl Key {
     pub fn of(value: &Bson) -> Self {
-        let mut key = Key(Vec::with_capacity(16));
+        let mut key = Key(SmallVec::new());
         key.push(value);
+        key
+    }
+
+    pub fn of_pair(first: &Bson, second: &Bson) -> Self {
+        let mut key = Self::of(first);
+        key.push(second);
         key
     }
 
@@ -164,6 +172,8 @@ impl Key {
                     self.0.extend(number.float().to_le_bytes());
                 }
             },
+            (Bson::Null, _) => {}
+            (Bson::ObjectId(id), _) => self.0.extend_from_slice(&id.bytes()),
             (Bson::Array(items), _) => {
                 self.0.extend(items.len().to_le_bytes());
                 items.iter().for_each(|item| self.push(item));
@@ -176,7 +186,7 @@ impl Key {
                 }
             }
             // A value that cannot be encoded cannot be stored either, so it equals nothing stored.
-            _ => drop(with_raw(value, |raw| self.0.extend(raw.bytes))),
+            _ => drop(with_raw(value, |raw| self.0.extend_from_slice(raw.bytes))),
         }
     }
 }

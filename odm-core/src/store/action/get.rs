@@ -152,7 +152,9 @@ impl<M: Model, K: 'static, V: Send + 'static> Load<M, K, V> {
     }
 
     async fn run(self) -> Result<Loaded<K, V>> {
-        let (mut values, mut by_key) = (Vec::new(), HashMap::new());
+        // Many keys may be a few, repeated.
+        let expected = self.many.keys.as_ref().map_or(0, |keys| keys.len().min(128));
+        let (mut values, mut by_key) = (Vec::with_capacity(expected), HashMap::with_capacity(expected));
         let mut is_shared = false;
         let keep = |document: &[u8], key: &Key, _: &[usize]| {
             values.push(self.many.output.decode(document)?);

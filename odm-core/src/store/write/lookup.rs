@@ -31,7 +31,7 @@ impl Link {
     }
 
     pub fn identity(&self) -> Key {
-        Key::of(&vec![self.tenant.clone(), self.key.clone()].into())
+        Key::of_pair(&self.tenant, &self.key)
     }
 }
 
