@@ -27,6 +27,7 @@ mod limits;
 mod live_migration;
 mod local;
 mod map;
+mod merging;
 mod model_based;
 mod outliers;
 mod plain;

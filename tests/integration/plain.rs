@@ -69,7 +69,7 @@ async fn open(database: &Database, prefix: &str) -> Odm {
 async fn simple_reads_find_what_compiled_ones_do(database: Database) {
     type Build = fn(&Fields<Parcel>) -> Filter<Parcel>;
     let db = open(&database, "").await;
-    let cases: [(Build, &[i32]); 17] = [
+    let cases: [(Build, &[i32]); 23] = [
         (|p| p.label().eq("a"), &[0, 3, 4]),
         (|p| p.label().eq("$label"), &[2]),
         (|p| p.label().eq("a") & p.label().eq("$label"), &[]),
@@ -87,6 +87,12 @@ async fn simple_reads_find_what_compiled_ones_do(database: Database) {
         (|p| p.label().lt("a") & p.depot().gte("north"), &[2]),
         (|p| p.to().floor().gte(3), &[4]),
         (|p| p.stamps().lt(1) & p.id().lt(5), &[0, 3, 4]),
+        (|p| p.id().is_in([4, 1, 0, 4]), &[0, 4]),
+        (|p| p.id().is_in([0; 0]), &[]),
+        (|p| p.id().is_in([0, 2, 3]) & p.id().is_in([2, 3, 4]), &[2, 3]),
+        (|p| p.id().is_in([0, 2, 3]) & p.id().gt(0) & p.label().is_in(["$label", "b"]), &[2]),
+        (|p| p.label().eq("a") & p.depot().is_in(["south", "east"]), &[]),
+        (|p| p.stamps().is_in([0, 1]) & p.id().lt(5), &[0, 3, 4]),
     ];
     for (at, (filter, ids)) in cases.into_iter().enumerate() {
         let found = db.find::<Parcel>().filter(filter).await.unwrap();
@@ -144,4 +150,28 @@ async fn simple_updates_store_what_compiled_ones_do(database: Database) {
     assert_eq!((&after[1], &after[5]), (&before[1], &before[5]));
     assert_eq!(after[4].get_document("to").unwrap(), &doc! { "floor": 9, "city": "Graz", "bell": "left" });
     assert_eq!(after[4].get_datetime("updated_at").unwrap().timestamp_millis(), 7);
+}
+
+#[odm_core::test]
+async fn simple_inserts_store_and_refuse_what_others_do(database: Database) {
+    let (simple, compiled) = (open(&database, "simple_").await, open(&database, "compiled_").await);
+    let usual = simple.get::<Parcel>(0).required().await.unwrap();
+    let new = [
+        (Parcel { id: 10, ..usual.clone() }, true),
+        (Parcel { id: 11, depot: String::new(), ..usual.clone() }, true),
+        (Parcel { id: 12, depot: "south".into(), ..usual.clone() }, false),
+        (Parcel { id: 13, priority: 6, ..usual.clone() }, false),
+        (Parcel { id: 14, label: "a".repeat(17 << 20), ..usual.clone() }, false),
+        (usual, false),
+    ];
+    for (parcel, is_stored) in new {
+        let expected = compiled.insert(parcel.clone()).comment("").await;
+        let result = simple.insert(parcel).await;
+        assert_eq!(result.is_ok(), is_stored);
+        assert_eq!(format!("{result:?}").replace("simple_", "compiled_"), format!("{expected:?}"));
+    }
+    let after = stored::<Parcel>(&simple).await;
+    assert_eq!((after.len(), after[8].get_str("depot").unwrap()), (9, "north"));
+    assert_eq!(after[8].get_datetime("updated_at").unwrap().timestamp_millis(), 7);
+    assert_eq!(after, stored::<Parcel>(&compiled).await);
 }

@@ -296,21 +296,3 @@ async fn updates_and_deletes_under_one_parent_share_a_transaction_once_they_conf
     assert_eq!(size(&db).await, 29 * 2 + 1);
     shared.client().clone().shutdown().await;
 }
-
-#[derive(Debug, Clone, Model)]
-#[odm(collection = "lamps")]
-struct Lamp {
-    id: Id<Lamp>,
-}
-
-#[odm_core::test]
-async fn merged_plain_inserts_each_get_their_own_result(database: Database) {
-    let db = Odm::builder(schema![Lamp]).merge_inserts(true).open(database).await.unwrap();
-    let lamp = || Lamp::builder().build();
-    let twice = lamp();
-    let results = join_all([lamp(), twice.clone(), twice, lamp()].map(|lamp| db.insert(lamp).into_future())).await;
-    assert!(matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]), "{results:?}");
-    let many = join_all((0..100).map(|_| db.insert(lamp()).into_future())).await;
-    assert!(many.iter().all(Result::is_ok));
-    assert_eq!(stored::<Lamp>(&db).await.len(), 103);
-}

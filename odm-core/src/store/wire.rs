@@ -156,6 +156,13 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// [`insert`](Self::insert) of one document for a [default](Self::is_default) call.
+    #[inline]
+    pub fn insert_by_default(self, document: RawDocumentBuf) -> impl Future<Output = Result<()>> {
+        let sent = self.collection().insert_one(document).into_future();
+        async move { sent.await.map(drop).map_err(|error| Error::from_driver(error, Some(self.model), true)) }
+    }
+
     pub async fn update(
         self,
         filter: Document,

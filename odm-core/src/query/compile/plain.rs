@@ -6,7 +6,7 @@ use crate::{
     bson::{Bson, Document},
     query::{
         Condition, Path, Step,
-        condition::{Comparison, Node, Test},
+        condition::{Node, Test},
         sort::SortKey,
         update::{Action, Operation},
     },
@@ -40,13 +40,11 @@ impl Path {
         (self.is_plain() && is_literal(value) && filter.insert(self.dotted(), value.clone()).is_none()).then_some(())
     }
 
-    /// Adds to `filter` a bound on the path, if the path is plain and has no such bound or value there yet.
-    fn add_bound(&self, comparison: Comparison, bound: &Bson, filter: &mut Document) -> Option<()> {
-        if !self.is_plain() || !is_literal(bound) {
-            return None;
-        }
-        let bounds = filter.entry(self.dotted()).or_insert_with(|| Document::new().into()).as_document_mut()?;
-        bounds.insert(comparison.operator(), bound.clone()).is_none().then_some(())
+    /// Adds to `filter` an operator on the path, if the path is plain and has no such operator or value there yet.
+    fn add_operator(&self, operator: &str, operand: impl FnOnce() -> Bson, filter: &mut Document) -> Option<()> {
+        self.is_plain().then_some(())?;
+        let operators = filter.entry(self.dotted()).or_insert_with(|| Document::new().into()).as_document_mut()?;
+        operators.insert(operator, operand()).is_none().then_some(())
     }
 }
 
@@ -57,7 +55,7 @@ fn is_literal(value: &Bson) -> bool {
 }
 
 impl Condition {
-    /// The filter, if the condition only gives plain paths a value or a range each.
+    /// The filter, if the condition only gives plain paths a value, a choice of values or a range each.
     #[inline]
     pub(crate) fn plain_filter(&self) -> Option<Document> {
         let parts = if let Node::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
@@ -67,7 +65,12 @@ impl Condition {
                 Node::Test(path, Test::In(values)) if let [value] = &values[..] => {
                     path.add_equality(value, &mut filter)?
                 }
-                Node::Test(path, Test::Range(comparison, bound)) => path.add_bound(*comparison, bound, &mut filter)?,
+                Node::Test(path, Test::In(values)) if values.iter().all(is_literal) => {
+                    path.add_operator("$in", || Bson::Array(values.clone()), &mut filter)?
+                }
+                Node::Test(path, Test::Range(comparison, bound)) if is_literal(bound) => {
+                    path.add_operator(comparison.operator(), || bound.clone(), &mut filter)?
+                }
                 _ => return None,
             }
         }

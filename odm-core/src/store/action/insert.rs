@@ -1,10 +1,13 @@
+use tracing::Instrument;
+
 use super::awaitable;
 use crate::{
     Model, Odm, Result,
     codec::to_bytes,
     store::{
         options::option_setters,
-        target::Call,
+        target::{Call, Target},
+        wire::raw,
         write::{InsertMode, Inserted, Part},
     },
 };
@@ -54,12 +57,20 @@ impl<M: Model> Insert<M> {
 
     async fn run(self) -> Result<M> {
         let target = self.call.target()?;
-        let insert = target.insert_all(vec![to_bytes(&self.value)?], self.mode);
-        match self.call.write("insert", insert).await?.pop() {
+        match insert(&self.call, target, to_bytes(&self.value)?, self.mode).await? {
             Some(Inserted::As(stored)) => target.decode(&stored).await,
             _ => Ok(self.value),
         }
     }
+}
+
+async fn insert(call: &Call, target: Target<'_>, mut document: Vec<u8>, mode: InsertMode) -> Result<Option<Inserted>> {
+    if !target.inserts_by_default() {
+        return Ok(call.write("insert", target.insert_all(vec![document], mode)).await?.pop());
+    }
+    let inserted = target.admit(&mut document, mode)?;
+    target.insert_by_default(raw(document)?).instrument(call.span("insert")).await?;
+    Ok(Some(inserted))
 }
 
 impl<M: Model> InsertMany<M> {

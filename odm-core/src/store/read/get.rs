@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use futures_util::future::BoxFuture;
+use smallvec::SmallVec;
 
 use super::Query;
 use crate::{
@@ -27,6 +28,10 @@ type Visit<'a> = &'a mut (dyn FnMut(&[u8], &Key, &[usize]) -> Result<()> + Send)
 struct Gets(Call);
 
 impl Batcher<Bson, Reply> for Gets {
+    fn may_overlap(&self) -> bool {
+        true
+    }
+
     fn run(&self, ids: Vec<Bson>) -> BoxFuture<'_, Vec<Reply>> {
         Box::pin(async move {
             let found = async {
@@ -81,7 +86,8 @@ impl Target<'_> {
 
     /// Calls `visit` with each document of `base` that has one of `keys` at `path`, and that key's positions.
     pub async fn visit_each(self, path: &Path, keys: &[Bson], base: Query, visit: Visit<'_>) -> Result<()> {
-        let (mut places, mut distinct) = (HashMap::<Key, Vec<usize>>::with_capacity(keys.len()), Vec::new());
+        let (mut places, mut distinct) =
+            (HashMap::<Key, SmallVec<[usize; 2]>>::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
         for (at, key) in keys.iter().enumerate() {
             let places = places.entry(Key::of(&path.shape().natural(key))).or_default();
             distinct.extend(places.is_empty().then_some(key));

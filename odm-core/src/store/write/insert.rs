@@ -25,9 +25,6 @@ const BATCH: (usize, usize) = (1_000, 8 << 20);
 /// The driver copies a batch three times. At this size the copies reuse memory, which its own 48 MB batches do not.
 const PLAIN_BATCH_BYTES: usize = 2 << 20;
 
-/// More merged inserts than this go out as several commands at once.
-const MERGED_PER_COMMAND: usize = 32;
-
 #[derive(Clone, Copy, Default)]
 pub(crate) struct InsertMode {
     pub import: bool,
@@ -102,15 +99,28 @@ impl Target<'_> {
         }
     }
 
+    /// Completes a document and, unless rules have yet to work on it, checks it.
+    #[inline]
+    pub fn admit(self, document: &mut Vec<u8>, mode: InsertMode) -> Result<Inserted> {
+        let changed = self.complete(document, mode)?;
+        if self.plan().insert != Need::Nothing {
+            return Ok(Inserted::AsGiven);
+        }
+        self.check_encoded(document)?;
+        Ok(if changed || self.model.lossy { Inserted::As(document.clone()) } else { Inserted::AsGiven })
+    }
+
+    /// Whether a single insert is a command of its own, with no option, rule or layout.
+    #[inline]
+    pub fn inserts_by_default(self) -> bool {
+        let (plan, is_merged) = (self.plan(), self.odm.engine().settings.merge_inserts);
+        self.is_default() && plan.insert == Need::Nothing && plan.layout.is_none() && !is_merged
+    }
+
     pub async fn insert_all(self, mut documents: Vec<Vec<u8>>, mode: InsertMode) -> Result<Vec<Inserted>> {
         let (plan, mut results) = (self.plan(), Vec::with_capacity(documents.len()));
         for document in &mut documents {
-            let changed = self.complete(document, mode)?;
-            if plan.insert == Need::Nothing {
-                self.check_encoded(document)?;
-            }
-            let differs = plan.insert == Need::Nothing && (changed || self.model.lossy);
-            results.push(if differs { Inserted::As(document.clone()) } else { Inserted::AsGiven });
+            results.push(self.admit(document, mode)?);
         }
         if mode.ignore_duplicates && (self.in_transaction() || plan.layout.is_some()) {
             return Err(Error::Usage(
@@ -239,14 +249,8 @@ fn fresh_id(shape: Shape) -> Option<Bson> {
 struct Inserts(Call, OnceLock<Arc<Memory>>);
 
 impl Inserts {
-    async fn together(&self, mut documents: Vec<Vec<u8>>) -> Result<Vec<Reply>> {
+    async fn together(&self, documents: Vec<Vec<u8>>) -> Result<Vec<Reply>> {
         let target = self.0.target()?;
-        // The server works on each command with one thread.
-        if target.plan().insert == Need::Nothing && documents.len() > MERGED_PER_COMMAND {
-            let second = documents.split_off(documents.len() / 2);
-            let (first, second) = futures_util::future::join(self.run(documents), self.run(second)).await;
-            return Ok(first.into_iter().chain(second).collect());
-        }
         if target.plan().insert == Need::Nothing {
             let mut results = vec![Ok(None); documents.len()];
             let documents = documents.into_iter().map(raw).collect::<Result<Vec<_>>>()?;
@@ -276,6 +280,10 @@ impl Inserts {
 
 impl Batcher<Vec<u8>, Reply> for Inserts {
     const COMMITS: bool = true;
+
+    fn may_overlap(&self) -> bool {
+        self.0.target().is_ok_and(|target| target.plan().insert == Need::Nothing)
+    }
 
     fn run(&self, documents: Vec<Vec<u8>>) -> BoxFuture<'_, Vec<Reply>> {
         let count = documents.len();
