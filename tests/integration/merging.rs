@@ -85,10 +85,14 @@ async fn each_of_many_callers_reads_its_own_writes(db: Odm) {
 
 #[odm_core::test]
 async fn merged_inserts_each_get_their_own_result(database: Database) {
-    let db = Odm::builder(schema![Lamp]).merge_inserts(true).open(database).await.unwrap().tenant("hall");
+    let (watched, commands) = observed(&database, schema![Lamp]).await;
+    let builder = Odm::builder(schema![Lamp]).merge_inserts(true);
+    let db = builder.open(watched.database().clone()).await.unwrap().tenant("hall");
     let results = join_all([0, 1, 1, 2].map(|id| db.insert(lamp(id)).into_future())).await;
     assert!(matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]), "{results:?}");
     let many = join_all((3..103).chain([0]).map(|id| db.insert(lamp(id)).into_future())).await;
     assert!(many[..100].iter().all(Result::is_ok) && matches!(many[100], Err(Error::Duplicate { .. })));
+    assert!(commands.take().len() < 20);
     assert_eq!(stored::<Lamp>(&db).await.len(), 103);
+    db.client().clone().shutdown().await;
 }

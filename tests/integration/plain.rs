@@ -1,7 +1,7 @@
 //! Simple calls skip the query compiler, unless they set an option. Both ways must give the same.
 
 use mongodb::{
-    Database,
+    Database, IndexModel,
     bson::{Document, doc},
 };
 use odm_core::prelude::*;
@@ -162,7 +162,7 @@ async fn simple_inserts_store_and_refuse_what_others_do(database: Database) {
         (Parcel { id: 12, depot: "south".into(), ..usual.clone() }, false),
         (Parcel { id: 13, priority: 6, ..usual.clone() }, false),
         (Parcel { id: 14, label: "a".repeat(17 << 20), ..usual.clone() }, false),
-        (usual, false),
+        (usual.clone(), false),
     ];
     for (parcel, is_stored) in new {
         let expected = compiled.insert(parcel.clone()).comment("").await;
@@ -174,4 +174,11 @@ async fn simple_inserts_store_and_refuse_what_others_do(database: Database) {
     assert_eq!((after.len(), after[8].get_str("depot").unwrap()), (9, "north"));
     assert_eq!(after[8].get_datetime("updated_at").unwrap().timestamp_millis(), 7);
     assert_eq!(after, stored::<Parcel>(&compiled).await);
+
+    // The server's words for this refusal quote the document.
+    let index = IndexModel::builder().keys(doc! { "note": "2dsphere" }).build();
+    simple.collection::<Parcel>().delete_many(doc! {}).await.unwrap();
+    simple.collection::<Parcel>().create_index(index).await.unwrap();
+    let refused = simple.insert(Parcel { note: Some("secret".into()), ..usual }).await.unwrap_err();
+    assert!(matches!(&refused, odm_core::Error::Driver(cause) if cause.original().is_none()), "{refused}");
 }

@@ -1,6 +1,7 @@
 //! The commands on one model's behalf. In a transaction each takes the session, and a failure ends the attempt.
 
 use mongodb::{
+    error::{ErrorKind, WriteFailure},
     options::{
         AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndUpdateOptions, FindOptions,
         InsertManyOptions, ReadPreference, ReturnDocument, SelectionCriteria, UpdateOptions,
@@ -144,7 +145,7 @@ impl<'a> Target<'a> {
         }
         let Err(error) = insert.await else { return Ok(Vec::new()) };
         match &*error.kind {
-            mongodb::error::ErrorKind::InsertMany(failure) if failure.write_concern_error.is_none() => {
+            ErrorKind::InsertMany(failure) if failure.write_concern_error.is_none() => {
                 let typed = |refused: &mongodb::error::IndexedWriteError| {
                     let (name, message) = (refused.code_name.clone().unwrap_or_default(), refused.message.clone());
                     let refusal = Refusal { code: refused.code, name, message, details: refused.details.clone() };
@@ -160,7 +161,13 @@ impl<'a> Target<'a> {
     #[inline]
     pub fn insert_by_default(self, document: RawDocumentBuf) -> impl Future<Output = Result<()>> {
         let sent = self.collection().insert_one(document).into_future();
-        async move { sent.await.map(drop).map_err(|error| Error::from_driver(error, Some(self.model), true)) }
+        let typed = move |error: mongodb::error::Error| match &*error.kind {
+            ErrorKind::Write(WriteFailure::WriteError(refused)) => {
+                Refusal::from(refused).into_error(Some(self.model), None)
+            }
+            _ => Error::from_driver(error, Some(self.model), true),
+        };
+        async move { sent.await.map(drop).map_err(typed) }
     }
 
     pub async fn update(

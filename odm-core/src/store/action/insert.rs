@@ -7,7 +7,6 @@ use crate::{
     store::{
         options::option_setters,
         target::{Call, Target},
-        wire::raw,
         write::{InsertMode, Inserted, Part},
     },
 };
@@ -64,13 +63,11 @@ impl<M: Model> Insert<M> {
     }
 }
 
-async fn insert(call: &Call, target: Target<'_>, mut document: Vec<u8>, mode: InsertMode) -> Result<Option<Inserted>> {
+async fn insert(call: &Call, target: Target<'_>, document: Vec<u8>, mode: InsertMode) -> Result<Option<Inserted>> {
     if !target.inserts_by_default() {
         return Ok(call.write("insert", target.insert_all(vec![document], mode)).await?.pop());
     }
-    let inserted = target.admit(&mut document, mode)?;
-    target.insert_by_default(raw(document)?).instrument(call.span("insert")).await?;
-    Ok(Some(inserted))
+    target.insert_alone(document, mode).instrument(call.span("insert")).await.map(Some)
 }
 
 impl<M: Model> InsertMany<M> {

@@ -101,9 +101,9 @@ impl Target<'_> {
 
     /// Completes a document and, unless rules have yet to work on it, checks it.
     #[inline]
-    pub fn admit(self, document: &mut Vec<u8>, mode: InsertMode) -> Result<Inserted> {
+    fn admit(self, document: &mut Vec<u8>, mode: InsertMode, need: Need) -> Result<Inserted> {
         let changed = self.complete(document, mode)?;
-        if self.plan().insert != Need::Nothing {
+        if need != Need::Nothing {
             return Ok(Inserted::AsGiven);
         }
         self.check_encoded(document)?;
@@ -117,10 +117,18 @@ impl Target<'_> {
         self.is_default() && plan.insert == Need::Nothing && plan.layout.is_none() && !is_merged
     }
 
+    /// An insert that [needs nothing else](Self::inserts_by_default).
+    #[inline]
+    pub async fn insert_alone(self, mut document: Vec<u8>, mode: InsertMode) -> Result<Inserted> {
+        let inserted = self.admit(&mut document, mode, Need::Nothing)?;
+        self.insert_by_default(raw(document)?).await?;
+        Ok(inserted)
+    }
+
     pub async fn insert_all(self, mut documents: Vec<Vec<u8>>, mode: InsertMode) -> Result<Vec<Inserted>> {
         let (plan, mut results) = (self.plan(), Vec::with_capacity(documents.len()));
         for document in &mut documents {
-            results.push(self.admit(document, mode)?);
+            results.push(self.admit(document, mode, plan.insert)?);
         }
         if mode.ignore_duplicates && (self.in_transaction() || plan.layout.is_some()) {
             return Err(Error::Usage(
