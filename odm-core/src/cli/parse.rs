@@ -11,7 +11,7 @@ use super::{Exit, Output};
 /// Unlike [`Parser::parse`], it gives errors of one line that never quote a connection string.
 pub fn parse<P: Parser>() -> P {
     parse_from(std::env::args_os()).unwrap_or_else(|output| {
-        output.print();
+        let _ = output.print();
         std::process::exit(output.exit as i32)
     })
 }

@@ -381,7 +381,7 @@ impl Rule for Reference {
         let checks = relation.on_delete != OnDelete::Keep;
         let own: Vec<_> = self.own_paths().chain(self.deleted_at.0.clone().filter(|_| checks)).collect();
         let sources = relation.copies.iter().filter(|copy| !copy.frozen).map(|copy| &copy.source);
-        let key = Some(&relation.key).filter(|_| self.relies_on_target());
+        let key = self.relies_on_target().then_some(&relation.key);
         vec![
             Watch {
                 model: relation.child,

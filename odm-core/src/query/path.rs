@@ -262,7 +262,7 @@ fn edit(shape: Shape, steps: &[Step], slot: &mut Option<Bson>, change: Editor<'_
     if let Step::Index { index, .. } = step {
         let item = match parent {
             Bson::Array(items) => items.get_mut(*index),
-            only => Some(only).filter(|_| *index == 0),
+            only => (*index == 0).then_some(only),
         };
         let Some(item) = item else { return Ok(()) };
         let mut child = Some(std::mem::take(item));

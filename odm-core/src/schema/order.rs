@@ -140,7 +140,7 @@ pub(crate) fn same(left: &Bson, right: &Bson) -> bool {
 
 /// A value as a key of a hash map: equal exactly when the server takes the values for equal.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Key(SmallVec<[u8; 32]>);
+pub(crate) struct Key(SmallVec<u8, 32>);
 
 impl Key {
     pub fn of(value: &Bson) -> Self {
@@ -173,7 +173,7 @@ impl Key {
                 }
             },
             (Bson::Null, _) => {}
-            (Bson::ObjectId(id), _) => self.0.extend_from_slice(&id.bytes()),
+            (Bson::ObjectId(id), _) => self.0.extend_from_slice_copy(&id.bytes()),
             (Bson::Array(items), _) => {
                 self.0.extend(items.len().to_le_bytes());
                 items.iter().for_each(|item| self.push(item));
@@ -186,7 +186,7 @@ impl Key {
                 }
             }
             // A value that cannot be encoded cannot be stored either, so it equals nothing stored.
-            _ => drop(with_raw(value, |raw| self.0.extend_from_slice(raw.bytes))),
+            _ => drop(with_raw(value, |raw| self.0.extend_from_slice_copy(raw.bytes))),
         }
     }
 }

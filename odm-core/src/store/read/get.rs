@@ -87,7 +87,7 @@ impl Target<'_> {
     /// Calls `visit` with each document of `base` that has one of `keys` at `path`, and that key's positions.
     pub async fn visit_each(self, path: &Path, keys: &[Bson], base: Query, visit: Visit<'_>) -> Result<()> {
         let (mut places, mut distinct) =
-            (HashMap::<Key, SmallVec<[usize; 2]>>::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
+            (HashMap::<Key, SmallVec<usize, 2>>::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
         for (at, key) in keys.iter().enumerate() {
             let places = places.entry(Key::of(&path.shape().natural(key))).or_default();
             distinct.extend(places.is_empty().then_some(key));
