@@ -44,6 +44,10 @@ pub struct Output {
 impl Output {
     /// Prints it, and gives the code to exit with.
     pub fn print(&self) -> ExitCode {
+        ExitCode::from(self.write() as u8)
+    }
+
+    pub(super) fn write(&self) -> Exit {
         let mut stdout = io::stdout();
         let written = stdout.write_all(self.stdout.as_bytes()).and_then(|()| stdout.flush());
         // A reader such as `head` may leave early.
@@ -51,7 +55,7 @@ impl Output {
         let failure = failure.map(|error| Output::failure(format!("cannot write the output: {error}")));
         let Output { exit, stderr, .. } = failure.as_ref().unwrap_or(self);
         let _ = io::stderr().write_all(stderr.as_bytes());
-        ExitCode::from(*exit as u8)
+        *exit
     }
 
     pub(super) fn failure(cause: impl Display) -> Self {

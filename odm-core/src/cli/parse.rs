@@ -10,10 +10,7 @@ use super::{Exit, Output};
 ///
 /// Unlike [`Parser::parse`], it gives errors of one line that never quote a connection string.
 pub fn parse<P: Parser>() -> P {
-    parse_from(std::env::args_os()).unwrap_or_else(|output| {
-        let _ = output.print();
-        std::process::exit(output.exit as i32)
-    })
+    parse_from(std::env::args_os()).unwrap_or_else(|output| std::process::exit(output.write() as i32))
 }
 
 /// Like [`parse`], for these arguments, of which the first is the program's name.
