@@ -1,5 +1,7 @@
 //! Typed pipelines, and the scopes that they keep.
 
+use std::assert_matches;
+
 use mongodb::bson::doc;
 use odm_core::{Error, prelude::*};
 use shop_models::{LineItem, Order, PageView, Product, Status};
@@ -153,12 +155,12 @@ async fn lists_unwind_and_buckets_unpack(db: Odm) {
 #[odm_core::test(schema = schema![Sale])]
 async fn a_pipeline_that_cannot_be_right_is_refused(db: Odm) {
     let rows = sales(&db).await.find::<Sale>().aggregate();
-    assert!(matches!(db.find::<Sale>().aggregate().await, Err(Error::Usage(_))));
-    assert!(matches!(rows.clone().raw::<Sale>(doc! { "$out": "copy" }).await, Err(Error::Usage(_))));
-    assert!(matches!(rows.clone().group::<Total>(|_, _| vec![]).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Sale>().aggregate().await, Err(Error::Usage(_)));
+    assert_matches!(rows.clone().raw::<Sale>(doc! { "$out": "copy" }).await, Err(Error::Usage(_)));
+    assert_matches!(rows.clone().group::<Total>(|_, _| vec![]).await, Err(Error::Usage(_)));
     let twice = rows.clone().group::<Total>(|s, t| vec![t.sum().count_rows(), t.sum().sum_of(s.amount())]);
-    assert!(matches!(twice.await, Err(Error::Usage(_))));
-    assert!(matches!(rows.group::<Total>(|_, t| vec![t.count().count_rows()]).await, Err(Error::Decode { .. })));
+    assert_matches!(twice.await, Err(Error::Usage(_)));
+    assert_matches!(rows.group::<Total>(|_, t| vec![t.count().count_rows()]).await, Err(Error::Decode { .. }));
 }
 
 #[derive(Debug, Clone, Model)]
@@ -176,9 +178,9 @@ async fn a_value_that_would_be_wrong_stops_the_pipeline(database: mongodb::Datab
     db.insert_many([1, 2].map(|id| Reading { id, value: i64::MAX, sensor: None })).await.unwrap();
     let rows = || db.find::<Reading>().aggregate();
     let sum = || rows().group::<Total>(|r, t| vec![t.count().count_rows(), t.sum().sum_of(r.value())]);
-    assert!(matches!(sum().filter(|t| t.sum().lt(0)).await, Err(Error::Overflow { path }) if path == "sum"));
-    assert!(matches!(rows().group::<Total>(|r, t| vec![t.city().group_by(r.sensor())]).await, Err(Error::Usage(_))));
+    assert_matches!(sum().filter(|t| t.sum().lt(0)).await, Err(Error::Overflow { path }) if path == "sum");
+    assert_matches!(rows().group::<Total>(|r, t| vec![t.city().group_by(r.sensor())]).await, Err(Error::Usage(_)));
 
     db.collection::<Reading>().update_one(doc! { "_id": 2 }, doc! { "$set": { "_schema_v": 7 } }).await.unwrap();
-    assert!(matches!(sum().await, Err(Error::UnknownVersion { id, found: 7, .. }) if id == "2"));
+    assert_matches!(sum().await, Err(Error::UnknownVersion { id, found: 7, .. }) if id == "2");
 }

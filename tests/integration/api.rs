@@ -1,6 +1,6 @@
 //! The everyday calls, one behaviour at a time.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{assert_matches, collections::BTreeMap, time::Duration};
 
 use futures_util::future::join_all;
 use mongodb::{
@@ -85,7 +85,7 @@ async fn a_regex_means_what_it_does_in_rust(db: Odm) {
     assert_eq!(ids(&db, |i| i.name().regex("^a.c$")).await, [0, 1]);
     assert_eq!(ids(&db, |i| i.name().regex("(?i)^ab")).await, [1, 2, 3]);
     assert_eq!(ids(&db, |i| i.name().regex(r"^\w{5}$")).await, [4]);
-    assert!(matches!(db.find::<Item>().filter(|i| i.name().regex("(")).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Item>().filter(|i| i.name().regex("(")).await, Err(Error::Usage(_)));
 }
 
 #[odm_core::test(schema = schema![Item])]
@@ -100,7 +100,7 @@ async fn modulo_variants_and_raw_fragments_filter(db: Odm) {
     .unwrap();
     assert_eq!(ids(&db, |i| i.count().modulo(2, 1)).await, [1, 3]);
     assert_eq!(ids(&db, |i| i.count().modulo(2, -1)).await, [-3]);
-    assert!(matches!(db.find::<Item>().filter(|i| i.count().modulo(0, 0)).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Item>().filter(|i| i.count().modulo(0, 0)).await, Err(Error::Usage(_)));
 
     assert_eq!(ids(&db, |i| i.payment().is_cash()).await, [-3]);
     assert_eq!(ids(&db, |i| !i.payment().is_card()).await, [-3, 3]);
@@ -138,7 +138,7 @@ async fn exists_offset_pages_and_loads(db: Odm) {
         let page = all().offset_page(index, 2).await.unwrap();
         assert_eq!((page.items.iter().map(|i| i.id).collect::<Vec<_>>(), page.total, page.pages), (expected, 5, 3));
     }
-    assert!(matches!(all().offset_page(0, 0).await, Err(Error::Usage(_))));
+    assert_matches!(all().offset_page(0, 0).await, Err(Error::Usage(_)));
 
     let loaded = db.load::<Item>([1, 9, 1, 3]).await.unwrap();
     assert_eq!((loaded.values().len(), loaded.get(Id::<Item>::new(3))), (2, Some(&item(3, "d"))));
@@ -184,7 +184,7 @@ async fn update_operators_store_what_they_say(db: Odm) {
     update().set(|i| i.count().mul(4) & i.note().unset() & i.tags().add_to_set("$c")).await.unwrap();
     let same = update().set(|i| i.count().max(5) & i.tags().add_to_set("a")).await.unwrap();
     assert_eq!((same.matched, same.modified), (1, 0));
-    assert!(matches!(update().set(|i| i.count().mul(i32::MAX)).await, Err(Error::Overflow { .. })));
+    assert_matches!(update().set(|i| i.count().mul(i32::MAX)).await, Err(Error::Overflow { .. }));
     let now = stored::<Item>(&db).await.remove(0);
     assert_eq!((&now["count"], &now["tags"], now.get("note")), (&bson!(12), &bson!(["a", "b", "$c"]), None));
 
@@ -205,7 +205,7 @@ async fn a_map_key_is_never_a_path(db: Odm) {
         update().set(|i| i.scores().remove(key)).await.unwrap();
         assert_eq!(column::<Item>(&db, "scores").await, bson!([{}, {}]));
     }
-    assert!(matches!(update().set(|i| i.scores().insert("a\0b", 1)).await, Err(Error::Usage(_))));
+    assert_matches!(update().set(|i| i.scores().insert("a\0b", 1)).await, Err(Error::Usage(_)));
     assert!(ids(&db, |i| i.scores().contains_key("a\0b")).await.is_empty());
 }
 
@@ -232,7 +232,7 @@ async fn racing_upserts_insert_once(db: Odm) {
     }
     assert_eq!(column::<Item>(&db, "count").await, bson!([8, 8]));
     let clash = db.update::<Item>(60).set(|i| i.count().inc(1)).upsert(item(60, "a")).await;
-    assert!(matches!(clash, Err(Error::Duplicate { fields, .. }) if fields == ["name"]));
+    assert_matches!(clash, Err(Error::Duplicate { fields, .. }) if fields == ["name"]);
 }
 
 #[odm_core::test(schema = schema![Item])]
@@ -244,7 +244,7 @@ async fn replace_keeps_undeclared_fields(db: Odm) {
     assert_eq!((&now["name"], &now["extra"]), (&bson!("b"), &bson!(1)));
     assert_eq!(now["maker"], bson!({ "name": "new", "city": "Oslo", "extra": 2 }));
     assert!(now.get_str("note").is_err());
-    assert!(matches!(db.replace(item(1, "c")).await, Err(Error::NotFound { .. })));
+    assert_matches!(db.replace(item(1, "c")).await, Err(Error::NotFound { .. }));
     db.replace(item(1, "c")).upsert().await.unwrap();
     assert_eq!(column::<Item>(&db, "name").await, bson!(["b", "c"]));
 }
@@ -257,7 +257,7 @@ async fn modify_loses_no_change_where_save_conflicts(db: Odm) {
         result.unwrap();
     }
     stale.count = 100;
-    assert!(matches!(stale.save().await, Err(Error::Conflict { paths, .. }) if paths == ["count"]));
+    assert_matches!(stale.save().await, Err(Error::Conflict { paths, .. }) if paths == ["count"]);
     assert_eq!(column::<Item>(&db, "count").await, bson!([12]));
 }
 
@@ -267,7 +267,7 @@ async fn duplicates_stop_an_insert_unless_ignored(db: Odm) {
     let values = [item(1, "a"), item(2, "b"), item(0, "c"), item(3, "b"), item(4, "d")];
     assert_eq!(db.insert_many(values).ignore_duplicates().await.unwrap(), [item(2, "b"), item(4, "d")]);
     let stopped = db.insert_many([item(5, "e"), item(6, "a"), item(7, "f")]).await;
-    assert!(matches!(stopped, Err(Error::Partial { done: 1, .. })), "{stopped:?}");
+    assert_matches!(stopped, Err(Error::Partial { done: 1, .. }));
     assert_eq!(column::<Item>(&db, "_id").await, bson!([0, 2, 4, 5]));
 }
 
@@ -377,7 +377,7 @@ async fn after_write_hears_every_call_and_shares_its_transaction(database: mongo
     db.update_many::<Item>().all().set(|i| i.count().inc(1)).await.unwrap();
     db.modify(0, |item: &mut Item| item.count = 3).await.unwrap();
     db.replace(Item { count: 4, ..item(0, "a") }).await.unwrap();
-    assert!(matches!(db.update::<Item>(0).set(|i| i.count().set(13)).await, Err(Error::Hook(_))));
+    assert_matches!(db.update::<Item>(0).set(|i| i.count().set(13)).await, Err(Error::Hook(_)));
     db.insert_many([item(1, "a"), item(5, "b")]).ignore_duplicates().await.unwrap();
     db.delete::<Item>(5).await.unwrap();
     db.delete_many::<Item>().all().await.unwrap();
@@ -398,7 +398,7 @@ async fn driver_calls_join_a_transaction(db: Odm) {
         assert_eq!(result.await.is_ok(), commits);
     }
     assert_eq!(column::<Item>(&db, "count").await, bson!([11]));
-    assert!(matches!(db.with_session(async |_| Ok(())).await, Err(Error::Usage(_))));
+    assert_matches!(db.with_session(async |_| Ok(())).await, Err(Error::Usage(_)));
 }
 
 #[odm_core::test(schema = schema![Item])]
@@ -408,7 +408,7 @@ async fn a_transaction_past_its_timeout_changes_and_holds_nothing(db: Odm) {
         tx.update::<Item>(0).set(|i| i.count().inc(100)).await?;
         std::future::pending::<odm_core::Result<()>>().await
     });
-    assert!(matches!(stuck.timeout(Duration::from_millis(300)).await, Err(Error::Timeout)));
+    assert_matches!(stuck.timeout(Duration::from_millis(300)).await, Err(Error::Timeout));
     db.update::<Item>(0).set(|i| i.count().inc(1)).timeout(Duration::from_secs(10)).await.unwrap();
     assert_eq!(column::<Item>(&db, "count").await, bson!([1]));
 }
@@ -439,11 +439,11 @@ async fn a_reference_cannot_cross_tenants(db: Odm) {
     let own = red.insert(Folder::builder().build()).await.unwrap().id;
     let other = blue.insert(Folder::builder().build()).await.unwrap().id;
     let refused = red.insert(File::builder().folder(other).build()).await;
-    assert!(matches!(refused, Err(Error::MissingReference { .. })), "{refused:?}");
+    assert_matches!(refused, Err(Error::MissingReference { .. }));
     let file = red.insert(File::builder().folder(own).build()).await.unwrap();
     for handle in [red, db.all_tenants()] {
         let refused = handle.update(file.id).set(|f| f.folder().set(other)).await;
-        assert!(matches!(refused, Err(Error::MissingReference { .. })), "{refused:?}");
+        assert_matches!(refused, Err(Error::MissingReference { .. }));
     }
     assert_eq!(column::<File>(&db, "folder").await, bson!([own]));
     assert_eq!(column::<Folder>(&db, "files").await, bson!([1_i64, 0_i64]));
@@ -456,8 +456,8 @@ async fn a_prefix_reaches_the_rules_too(db: Odm) {
     let folder = prefixed.insert(Folder::builder().build()).await.unwrap().id;
     let file = || File::builder().folder(folder).build();
     prefixed.insert(file()).await.unwrap();
-    assert!(matches!(plain.insert(file()).await, Err(Error::MissingReference { .. })));
-    assert!(matches!(prefixed.delete(folder).await, Err(Error::Restricted { .. })));
+    assert_matches!(plain.insert(file()).await, Err(Error::MissingReference { .. }));
+    assert_matches!(prefixed.delete(folder).await, Err(Error::Restricted { .. }));
     let counted = db.database().collection::<Document>("eu_folders").find_one(doc! {}).await.unwrap().unwrap();
     assert_eq!(counted.get_i64("files").unwrap(), 1);
     assert!(stored::<Folder>(&db).await.is_empty() && stored::<File>(&db).await.is_empty());

@@ -1,6 +1,9 @@
 //! Attributes against a plain map.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    assert_matches,
+    collections::{BTreeMap, HashMap},
+};
 
 use futures_util::future::try_join_all;
 use mongodb::bson::doc;
@@ -144,9 +147,7 @@ async fn one_index_serves_every_key_and_stored_extras_survive(db: Odm) {
         wares.update_one(doc! { "_id": 0 }, doc! { "$push": { "specs": { "k": "list", "v": [] } } }).await.is_err()
     );
     wares.update_one(doc! { "_id": 0 }, doc! { "$push": { "specs": { "k": "width", "v": 5 } } }).await.unwrap();
-    assert!(
-        matches!(db.get::<Ware>(0).await, Err(error @ Error::Decode { .. }) if error.to_string().contains("each attribute once"))
-    );
+    assert_matches!(db.get::<Ware>(0).await, Err(error @ Error::Decode { .. }) if error.to_string().contains("each attribute once"));
 }
 
 #[odm_core::test(schema = schema![Ware])]

@@ -1,6 +1,6 @@
 //! Bucketed events against a plain list of them.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use futures_util::{TryStreamExt, future::try_join_all};
 use mongodb::bson::{Document, doc};
@@ -164,7 +164,7 @@ async fn a_large_insert_goes_in_two_commands_and_says_how_much_it_stored(db: Odm
     let refusing = doc! { "collMod": "clicks", "validator": { "page": { "$nin": [0, 9] } } };
     db.database().run_command(refusing).await.unwrap();
     let error = db.insert_many(clicks(900..1_500)).await.unwrap_err();
-    assert!(matches!(error, Error::Partial { done: 480, .. }), "{error:?}");
+    assert_matches!(error, Error::Partial { done: 480, .. });
     assert_eq!(sizes(&db).await.iter().sum::<usize>(), 900 + 480);
     other.client().clone().shutdown().await;
 }
@@ -175,7 +175,7 @@ async fn large_events_are_budgeted_by_bytes(db: Odm) {
     for number in 0..4 {
         db.insert(large(number, 3)).await.unwrap();
     }
-    assert!(matches!(db.insert_many([click(1, 8), large(9, 9)]).await, Err(Error::TooLarge(_))));
+    assert_matches!(db.insert_many([click(1, 8), large(9, 9)]).await, Err(Error::TooLarge(_)));
     assert_eq!(sizes(&db).await, [2, 2]);
 }
 
@@ -201,16 +201,14 @@ async fn a_writer_batches_and_its_flush_reports_failures(db: Odm) {
     for number in 0..20 {
         writer.send(click(number as i32 / 4, number)).await.unwrap();
     }
-    assert!(matches!(writer.send(Click { millis: -1, ..click(1, 1) }).await, Err(Error::Invalid { .. })));
+    assert_matches!(writer.send(Click { millis: -1, ..click(1, 1) }).await, Err(Error::Invalid { .. }));
     writer.flush().await.unwrap();
     assert_eq!((commands.take().len(), sizes(&db).await), (3, vec![4; 5]));
 
     db.database().run_command(doc! { "collMod": "clicks", "validator": { "page": { "$ne": 9 } } }).await.unwrap();
     writer.send(click(8, 1)).await.unwrap();
     writer.send(click(9, 1)).await.unwrap();
-    assert!(
-        matches!(writer.flush().await, Err(Error::Partial { done: 21, cause }) if matches!(*cause, Error::Invalid { .. }))
-    );
+    assert_matches!(writer.flush().await, Err(Error::Partial { done: 21, cause }) if matches!(*cause, Error::Invalid { .. }));
     // Another clone's flush must not confirm what was lost.
     assert!(writer.clone().flush().await.is_err() && writer.send(click(8, 2)).await.is_err());
     drop(writer);
@@ -272,7 +270,7 @@ async fn a_time_series_refuses_a_transaction(db: Odm) {
     );
     let event = Native { at: DateTime::now(), number: 1, site: "north".into(), sensor: 1, value: 1 };
     let refused = db.transaction(|tx| async move { tx.insert(event).await }).await;
-    assert!(matches!(refused, Err(Error::Usage(why)) if why.contains("time-series")));
+    assert_matches!(refused, Err(Error::Usage(why)) if why.contains("time-series"));
 }
 
 #[odm_core::test(schema = schema![Counted])]

@@ -1,5 +1,7 @@
 //! Bulk writes: they share commands, and give what the same writes give one by one.
 
+use std::assert_matches;
+
 use fastrand::Rng;
 use mongodb::{
     Database,
@@ -70,13 +72,10 @@ async fn a_bulk_gives_each_write_its_result(db: Odm) {
         .push(db.update_many::<Item>().all().set(|i| i.count().max(1)))
         .push(db.delete::<Item>(2))
         .await;
-    assert!(
-        matches!(&results[..], [
+    assert_matches!(&results[..], [
             Ok(Written::Inserted), Err(Error::Duplicate { .. }), Ok(Written::Inserted),
             Ok(Written::Updated(counts)), Ok(Written::Deleted(1)),
-        ] if (counts.matched, counts.modified) == (2, 1)),
-        "{results:?}"
-    );
+        ] if (counts.matched, counts.modified) == (2, 1));
     let bulk =
         [(3, "c"), (4, "a"), (5, "d")].iter().fold(db.bulk(), |b, (id, name)| b.push(db.insert(item(*id, name))));
     assert_eq!(bulk.unordered().await.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
@@ -202,7 +201,7 @@ async fn a_bulk_in_a_transaction_is_undone_with_it(db: Odm) {
         assert!(tx.bulk().push(tx.insert(note(1))).push(tx.insert(note(2))).await.iter().all(Result::is_ok));
         Err::<(), _>(Error::Timeout)
     };
-    assert!(matches!(db.transaction(body).await, Err(Error::Timeout)));
+    assert_matches!(db.transaction(body).await, Err(Error::Timeout));
     assert_eq!(stored::<Note>(&db).await, []);
 }
 
@@ -221,10 +220,7 @@ async fn a_fault_in_a_shared_command_loses_and_repeats_nothing() {
     proxy.arm(0, Fault::LostReply);
     let results =
         flaky.bulk().push(flaky.insert(note(1))).push(flaky.delete::<Note>(2)).push(flaky.insert(note(2))).await;
-    assert!(
-        matches!(results[..], [Ok(Written::Inserted), Ok(Written::Deleted(0)), Ok(Written::Inserted)]),
-        "{results:?}"
-    );
+    assert_matches!(results[..], [Ok(Written::Inserted), Ok(Written::Deleted(0)), Ok(Written::Inserted)]);
     assert!(proxy.disarm().is_some());
     assert_eq!(stored::<Note>(&db).await.len(), 2);
 

@@ -1,6 +1,7 @@
 //! What every call has: options, a span, a scope, and a way down to the driver.
 
 use std::{
+    assert_matches,
     fmt::Write,
     sync::{
         Arc, Mutex,
@@ -68,16 +69,16 @@ async fn reads_are_composed_at_run_time(db: Odm) {
     assert_eq!(latest.into_iter().map(ids).collect::<Vec<_>>(), [vec![3], vec![], vec![2]]);
     let many = db.get_many::<Card>([3, 9, 1, 3]).await.unwrap();
     assert_eq!(many.into_iter().map(ids).collect::<Vec<_>>(), [vec![3], vec![], vec![1], vec![3]]);
-    assert!(matches!(db.get::<Card>(9).required().await, Err(Error::NotFound { id, .. }) if id == "9"));
+    assert_matches!(db.get::<Card>(9).required().await, Err(Error::NotFound { id, .. }) if id == "9");
 
     let token = list(None, "name").page(1, None).await.unwrap().next.unwrap();
     for at in 0..token.len() {
         let damaged = format!("{}{}{}", &token[..at], if &token[at..=at] == "A" { "B" } else { "A" }, &token[at + 1..]);
         for damaged in [&damaged, &token[..at]] {
-            assert!(matches!(list(None, "name").page(1, Some(damaged)).await, Err(Error::PageToken)));
+            assert_matches!(list(None, "name").page(1, Some(damaged)).await, Err(Error::PageToken));
         }
     }
-    assert!(matches!(list(None, "-name").page(1, Some(&token)).await, Err(Error::PageToken)));
+    assert_matches!(list(None, "-name").page(1, Some(&token)).await, Err(Error::PageToken));
 }
 
 #[derive(Clone, Debug, Model)]
@@ -153,8 +154,8 @@ async fn before_write_edits_or_refuses_every_call(database: Database) {
         .push(db.replace(Counter { id: 5, value: 55 }))
         .push(db.update::<Counter>(6).set(|c| c.value().inc(1)).upsert(Counter { id: 6, value: 66 }));
     assert!(bulk.await.iter().all(Result::is_ok));
-    assert!(matches!(db.delete::<Counter>(1).await, Err(Error::Hook(_))));
-    assert!(matches!(db.delete_many::<Counter>().all().await, Err(Error::Hook(_))));
+    assert_matches!(db.delete::<Counter>(1).await, Err(Error::Hook(_)));
+    assert_matches!(db.delete_many::<Counter>().all().await, Err(Error::Hook(_)));
     assert_eq!(stored::<Counter>(&db).await, Vec::from_iter((1..=6).map(|id| doc! { "_id": id, "value": id * 10 })));
 }
 
@@ -259,7 +260,7 @@ async fn a_read_gives_up_at_its_timeout(db: Odm) {
     db.insert(Counter { id: 1, value: 0 }).await.unwrap();
     let slow = Filter::raw(doc! { "$where": "sleep(5000) || true" });
     let find = db.find::<Counter>().filter(|_| slow).timeout(Duration::from_millis(50));
-    assert!(matches!(find.await, Err(Error::Timeout)));
+    assert_matches!(find.await, Err(Error::Timeout));
 }
 
 /// Writes down the fields of the library's spans, and of every event.

@@ -1,6 +1,6 @@
 //! Change streams.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use mongodb::bson::doc;
 use odm_core::{
@@ -44,9 +44,9 @@ async fn events_are_typed_and_resume_from_text(db: Odm) {
     assert_eq!(next(&mut changes).await, Event::Deleted { id });
 
     db.collection::<Product>().drop().await.unwrap();
-    assert!(matches!(changes.next().await, Err(Error::Usage(_))));
+    assert_matches!(changes.next().await, Err(Error::Usage(_)));
     assert_eq!(changes.next().await.unwrap(), None);
-    assert!(matches!("not a token".parse::<ResumeToken>(), Err(Error::Usage(_))));
+    assert_matches!("not a token".parse::<ResumeToken>(), Err(Error::Usage(_)));
 }
 
 #[odm_core::test(schema = schema())]
@@ -56,7 +56,7 @@ async fn old_documents_are_upgraded_and_a_bad_one_is_one_error(db: Odm) {
         doc! { "name": "Ada King", "email": "a@example.com", "addresses": [], "order_count": 0, "total_spent": 0 };
     db.collection::<Customer>().insert_many([doc! { "name": 1 }, old]).bypass_document_validation(true).await.unwrap();
     assert!(changes.next().await.is_err());
-    assert!(matches!(next(&mut changes).await, Event::Inserted { document, .. } if document.family_name == "King"));
+    assert_matches!(next(&mut changes).await, Event::Inserted { document, .. } if document.family_name == "King");
 }
 
 #[odm_core::test(schema = schema![Note])]
@@ -87,5 +87,5 @@ async fn a_tenant_sees_only_its_own_events(db: Odm) {
 #[odm_core::test(schema = schema())]
 async fn a_transaction_cannot_watch(db: Odm) {
     let watched = db.transaction(|tx| async move { tx.watch::<Product>().await.map(drop) }).await;
-    assert!(matches!(watched, Err(Error::Usage(_))));
+    assert_matches!(watched, Err(Error::Usage(_)));
 }

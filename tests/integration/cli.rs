@@ -1,5 +1,7 @@
 //! The command line, mounted as a user mounts it: exit codes, text, JSON, consent and errors.
 
+use std::assert_matches;
+
 use mongodb::{
     Client, Database,
     bson::{Document, doc},
@@ -83,8 +85,8 @@ fn the_commands_can_stand_beside_a_programs_own() {
         #[command(flatten)]
         Odm(cli::Command),
     }
-    assert!(matches!(cli::parse_from(["app", "serve"]), Ok(Own::Serve)));
-    assert!(matches!(cli::parse_from(["app", "map"]), Ok(Own::Odm(cli::Command::Map(_)))));
+    assert_matches!(cli::parse_from(["app", "serve"]), Ok(Own::Serve));
+    assert_matches!(cli::parse_from(["app", "map"]), Ok(Own::Odm(cli::Command::Map(_))));
 }
 
 #[tokio::test]
@@ -251,7 +253,7 @@ async fn only_repair_finishes_a_pending_task(db: Odm) {
     let refuse = |name: &str| doc! { "collMod": "orders", "validator": { "customer_name": { "$ne": name } } };
     db.database().run_command(refuse("King")).await.unwrap();
     let renamed = db.update(ada.id).set(|c| c.family_name().set("King")).await;
-    assert!(matches!(renamed, Err(odm_core::Error::UpkeepPending(_))), "{renamed:?}");
+    assert_matches!(renamed, Err(odm_core::Error::UpkeepPending(_)));
     db.database().run_command(refuse("")).await.unwrap();
 
     let renamed = async || db.collection::<Order>().count_documents(doc! { "customer_name": "King" }).await.unwrap();

@@ -1,5 +1,7 @@
 //! A standalone server, and one that requires a login.
 
+use std::assert_matches;
+
 use mongodb::{Client, bson::doc};
 use odm_core::{Error, local::Server, prelude::*};
 use shop_models::{Customer, PageView, Status};
@@ -55,7 +57,7 @@ async fn a_standalone_serves_what_needs_no_transaction_and_names_the_rest() {
         .unwrap();
     assert_eq!((db.find::<PageView>().count().await.unwrap(), stored::<PageView>(&db).await.len()), (300, 2));
     let transaction = db.transaction(|tx| async move { tx.get::<Crate>(1).await }).await;
-    assert!(matches!(&transaction, Err(Error::Usage(why)) if why.contains("standalone")), "{transaction:?}");
+    assert_matches!(&transaction, Err(Error::Usage(why)) if why.contains("standalone"));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

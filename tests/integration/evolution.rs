@@ -1,6 +1,6 @@
 //! A collection of four versions against its migrated twin, and the ways of storing upgrades.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use futures_util::StreamExt;
 use mongodb::bson::{Document, doc};
@@ -242,10 +242,7 @@ async fn a_migration_rehearses_reports_and_resumes(db: Odm) {
     assert_eq!(versions().await, [(1, 22), (2, 20), (3, 20)].into());
 
     let rehearsed = db.migrate().dry_run().await.unwrap();
-    assert!(matches!(
-        &rehearsed.failures[..],
-        [(_, Error::Invalid { .. }), (_, Error::Upgrade { from: 2, to: 3, .. })]
-    ));
+    assert_matches!(&rehearsed.failures[..], [(_, Error::Invalid { .. }), (_, Error::Upgrade { from: 2, to: 3, .. })]);
     assert_eq!((rehearsed.upgraded, stored::<Person>(&db).await), (60, before));
 
     // Under this limit a batch has ten documents. The migration is dropped after its second.
@@ -391,6 +388,6 @@ async fn old_versions_are_validated_and_streamed_as_current(db: Odm) {
 async fn a_query_that_would_convert_too_much_asks_for_a_migration(db: Odm) {
     fill(&db, 16_000).await;
     let refused = db.find::<Person>().filter(|p| p.family().eq("Abe")).count().await;
-    assert!(matches!(refused, Err(Error::NeedsMigration { limit: 10_000, .. })), "{refused:?}");
+    assert_matches!(refused, Err(Error::NeedsMigration { limit: 10_000, .. }));
     assert_eq!(db.collection::<Person>().count_documents(doc! { "_schema_v": 4 }).await.unwrap(), 0);
 }

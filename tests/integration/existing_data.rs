@@ -1,6 +1,6 @@
 //! Collections that other programs write too.
 
-use std::collections::BTreeMap;
+use std::{assert_matches, collections::BTreeMap};
 
 use mongodb::bson::{Bson, Document, bson, doc};
 use odm_core::{Error, prelude::*};
@@ -76,7 +76,7 @@ async fn a_duplicate_is_no_conflict_and_none_is_no_duplicate(db: Odm) {
     db.insert_many([2, 3].map(|id| Person { id, badge: None, ..ada.clone() })).await.unwrap();
     let mut other = db.edit::<Person>(2).await.unwrap();
     other.badge = Some(7);
-    assert!(matches!(other.save().await, Err(Error::Duplicate { fields, .. }) if fields == ["badge"]));
+    assert_matches!(other.save().await, Err(Error::Duplicate { fields, .. }) if fields == ["badge"]);
     let more =
         [(4, None), (5, Some(7)), (3, Some(8)), (6, Some(8))].map(|(id, badge)| Person { id, badge, ..ada.clone() });
     let kept = db.transaction(|tx| async move { tx.insert_many(more).ignore_duplicates().await }).await.unwrap();
@@ -90,7 +90,7 @@ async fn a_sentinel_is_never_a_value(db: Odm) {
     assert_eq!(db.delete_many::<Person>().filter(|p| p.age().eq(-1)).await.unwrap(), 0);
     let age = Person::fields().age();
     for update in [age.dec(2), age.mul(-1), age.min(-1), age.set(-1)] {
-        assert!(matches!(db.update::<Person>(1).set(|_| update).await, Err(Error::Encode(_))));
+        assert_matches!(db.update::<Person>(1).set(|_| update).await, Err(Error::Encode(_)));
     }
     assert_eq!(stored::<Person>(&db).await, before);
 }
@@ -148,10 +148,10 @@ async fn what_the_server_cannot_tell_apart_is_refused(db: Odm) {
     db.collection::<Thing>().insert_one(thing).await.unwrap();
     let view = db.find::<Thing>().select::<Rest>().one().await.unwrap().unwrap();
     assert_eq!(view.rest, [("colour".to_owned(), "red".into())].into());
-    assert!(matches!(db.find::<Thing>().distinct(|t| t.rest()).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Thing>().distinct(|t| t.rest()).await, Err(Error::Usage(_)));
 
     let line = Untagged::Line { w: 1 };
-    assert!(matches!(db.find::<Thing>().filter(|t| t.values().contains(&line)).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Thing>().filter(|t| t.values().contains(&line)).await, Err(Error::Usage(_)));
     let widen = |t: &Fields<Thing>| t.values().matching(|value| value.eq(&line)).set(Untagged::Line { w: 2 });
     db.update_one::<Thing>().set(widen).await.unwrap();
     assert_eq!(stored::<Thing>(&db).await[0]["values"], bson!([{ "w": 1, "h": 2 }, { "w": 2 }]));

@@ -1,6 +1,6 @@
 //! Each kind of write, with a fault at each of its commands and dropped at each of its awaits.
 
-use std::{future::poll_fn, task::Poll, time::Duration};
+use std::{assert_matches, future::poll_fn, task::Poll, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use mongodb::{
@@ -249,13 +249,13 @@ async fn a_write_that_is_never_confirmed_is_unknown_and_not_repeated() {
     set_failpoint(&db, "alwaysOn", doc! { "failCommands": ["commitTransaction"], "writeConcernError": unmet }).await;
     let unknown =
         db.update::<Order>(-1).set(|o| o.lines().each().quantity().inc(1)).timeout(Duration::from_secs(3)).await;
-    assert!(matches!(unknown, Err(Error::OutcomeUnknown(_))), "{unknown:?}");
+    assert_matches!(unknown, Err(Error::OutcomeUnknown(_)));
     assert_eq!(Write::Update.level(db.database()).await, 2);
 
     // The driver's one retry is refused too, and nobody can say whether the first try was applied.
     set_failpoint(&db, doc! { "times": 2 }, doc! { "failCommands": ["update"], "errorCode": STEPPED_DOWN }).await;
     let unknown = Write::Plain.run(&db, 0, 0).await;
-    assert!(matches!(unknown, Err(Error::OutcomeUnknown(_))), "{unknown:?}");
+    assert_matches!(unknown, Err(Error::OutcomeUnknown(_)));
 }
 
 #[derive(Debug, Model)]

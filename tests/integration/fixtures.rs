@@ -2,7 +2,7 @@
 //!
 //! A file in `fixtures` is never edited once its release is out: every later release must open it.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{assert_matches, collections::BTreeMap, fs, path::Path, time::Duration};
 
 use mongodb::{
     Database,
@@ -103,7 +103,7 @@ async fn write(database: Database) -> Dump {
         .await
         .unwrap();
     let renamed = db.update::<Owner>(2).set(|owner| owner.name().set("Mary")).await;
-    assert!(matches!(renamed, Err(Error::UpkeepPending(_))));
+    assert_matches!(renamed, Err(Error::UpkeepPending(_)));
     let token = db.find::<Pet>().sort(|pet| pet.weight().desc()).page(1, None).await.unwrap().next;
     // Two of the task's documents are enough to keep.
     db.collection::<Pet>().delete_many(doc! { "_id": { "$gt": 4 } }).await.unwrap();
@@ -196,7 +196,7 @@ async fn what_any_release_wrote_is_read_finished_and_continued(database: Databas
         assert_eq!(db.get(Entry::key(&Org::key("a#b c%"), -5)).required().await.unwrap().numbers, [1]);
 
         let twin = db.insert(Vet { id: 3, name: "Ada".into() }).await;
-        assert!(matches!(twin, Err(Error::Duplicate { .. })), "{twin:?}");
+        assert_matches!(twin, Err(Error::Duplicate { .. }));
         let old = db.collection::<Vet>().insert_one(doc! { "_id": 4, "login": "Zoe" }).await;
         assert!(old.is_err(), "the validator takes a version that the catalogue has retired");
 

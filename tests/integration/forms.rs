@@ -1,6 +1,6 @@
 //! Declared forms, serde's attributes, and data that the driver's `Collection<T>` wrote.
 
-use std::{collections::BTreeMap, fmt::Debug, time::SystemTime};
+use std::{assert_matches, collections::BTreeMap, fmt::Debug, time::SystemTime};
 
 use mongodb::bson::{Bson, bson, doc};
 use odm_core::{
@@ -59,7 +59,7 @@ async fn operators_and_sorts_follow_the_forms(db: Odm) {
     assert_eq!(column("tags"), bson!([["a"], ["b", "a"], ["b", "a"]]));
     let links: Vec<_> = db.find::<Dirty>().sort(|d| d.id().asc()).await.unwrap().into_iter().map(|d| d.links).collect();
     assert_eq!(links, [vec![], vec![oid(2)], vec![oid(2)]]);
-    assert!(matches!(db.update::<Dirty>(1).set(|d| d.year().set(-1)).await, Err(Error::Encode(_))));
+    assert_matches!(db.update::<Dirty>(1).set(|d| d.year().set(-1)).await, Err(Error::Encode(_)));
 }
 
 #[derive(Clone, Debug, PartialEq, Embedded, Serialize, Deserialize)]
@@ -159,9 +159,9 @@ async fn a_flattened_map_holds_the_undeclared_keys(db: Odm) {
     let bag = db.insert(Bag { id: 1, inner: flat(extras("x")), rest: extras("y") }).await.unwrap();
     let found = db.find::<Bag>().filter(|b| b.rest().get("y").eq(2) & b.inner().rest().contains_key("x"));
     assert_eq!(found.await.unwrap(), std::slice::from_ref(&bag));
-    assert!(matches!(db.find::<Bag>().filter(|b| b.inner().eq(&bag.inner)).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Bag>().filter(|b| b.inner().eq(&bag.inner)).await, Err(Error::Usage(_)));
     assert_eq!(db.find::<Bag>().filter(|b| b.inner().rest().contains_key("a")).count().await.unwrap(), 0);
-    assert!(matches!(db.find::<Bag>().filter(|b| b.rest().is_empty()).await, Err(Error::Usage(_))));
+    assert_matches!(db.find::<Bag>().filter(|b| b.rest().is_empty()).await, Err(Error::Usage(_)));
     let change = Bag::fields().rest().insert("z", 3) & Bag::fields().rest().remove("y");
     db.update::<Bag>(1).set(|b| change & b.inner().set(flat(extras("w")))).await.unwrap();
     assert_eq!(stored::<Bag>(&db).await, [doc! { "_id": 1, "inner": { "a": 1, "w": 2 }, "z": 3 }]);

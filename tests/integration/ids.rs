@@ -1,6 +1,9 @@
 //! Every kind of id, in the database and in JSON.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    assert_matches,
+    collections::{BTreeMap, HashSet},
+};
 
 use mongodb::bson::{Bson, bson, doc};
 use odm_core::{Error, prelude::*};
@@ -43,7 +46,7 @@ macro_rules! ids {
         async fn $test(db: Odm) {
             let (one, another) = (|| Id::<$model>::new($one), || Id::<$model>::new($another));
             db.insert($model { id: one(), n: 1 }).await.unwrap();
-            assert!(matches!(db.insert($model { id: one(), n: 1 }).await, Err(Error::Duplicate { .. })));
+            assert_matches!(db.insert($model { id: one(), n: 1 }).await, Err(Error::Duplicate { .. }));
             assert_eq!(db.get(another()).await.unwrap(), None);
             db.insert($model { id: another(), n: 1 }).await.unwrap();
             db.update::<$model>(one()).set(|m| m.n().inc(1)).await.unwrap();

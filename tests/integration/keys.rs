@@ -1,6 +1,6 @@
 //! Several models in one collection, against plain sets of their keys.
 
-use std::collections::BTreeSet;
+use std::{assert_matches, collections::BTreeSet};
 
 use futures_util::future::try_join_all;
 use mongodb::bson::doc;
@@ -107,7 +107,7 @@ async fn keys_are_stored_as_text_and_validated_by_kind(db: Odm) {
         (User::key(&Org::key("acme"), "ada"), db.collection::<User>(), db.watch::<User>().await.unwrap());
     db.insert(Note { id: Note::key(&ada, 9), words: 1 }).await.unwrap();
     db.insert(User::builder().id(ada.clone()).name("Ada").build()).await.unwrap();
-    assert!(matches!(changes.next().await.unwrap(), Some(Event::Inserted { id, .. }) if id == ada));
+    assert_matches!(changes.next().await.unwrap(), Some(Event::Inserted { id, .. }) if id == ada);
     let ids = Vec::from_iter(stored::<User>(&db).await.iter().map(|row| row.get_str("_id").unwrap().to_owned()));
     assert_eq!(ids, ["org#acme#user#ada", "org#acme#user#ada#note#00000000000000000009"]);
     assert_eq!(serde_json::from_str::<Id<User>>(&serde_json::to_string(&ada).unwrap()).unwrap(), ada);

@@ -1,6 +1,6 @@
 //! At the server's limits a call works, or is refused with `TooLarge` or `Encode` and changes nothing.
 
-use std::{env, process::Command};
+use std::{assert_matches, env, process::Command};
 
 use mongodb::bson::doc;
 use odm_core::{Error, prelude::*};
@@ -59,7 +59,7 @@ fn folder(id: i32) -> Folder {
 #[track_caller]
 fn assert_too_large<T>(result: odm_core::Result<T>) {
     let error = result.err();
-    assert!(matches!(error, Some(Error::TooLarge(_))), "{error:?}");
+    assert_matches!(error, Some(Error::TooLarge(_)));
 }
 
 async fn sides(db: &Odm) -> i32 {
@@ -101,7 +101,7 @@ async fn nesting_of_100_levels(db: &Odm) {
     let all = db.update_many::<Folder>().all().set(|f| f.tree().set(nested(1, 98).tree.unwrap())).await;
     assert_eq!((all.unwrap().modified, db.delete::<Folder>(3).await.unwrap()), (2, true));
     let refused = db.insert(nested(2, 101)).await.err();
-    assert!(matches!(&refused, Some(error @ Error::Encode(_)) if error.to_string().contains("100")), "{refused:?}");
+    assert_matches!(&refused, Some(error @ Error::Encode(_)) if error.to_string().contains("100"));
     db.delete::<Folder>(1).await.unwrap();
 }
 

@@ -1,6 +1,7 @@
 //! The local server. A test that needs its own environment runs itself again as a child process.
 
 use std::{
+    assert_matches,
     collections::HashSet,
     env,
     error::Error,
@@ -151,8 +152,8 @@ fn a_database_is_dropped_on_success_and_kept_on_failure() -> TestResult {
                 })
             }))
         };
-        assert!(matches!(run("passes", || Ok(())), Ok(Ok(()))));
-        assert!(matches!(run("errs", || Err("no".into())), Ok(Err(_))));
+        assert_matches!(run("passes", || Ok(())), Ok(Ok(())));
+        assert_matches!(run("errs", || Err("no".into())), Ok(Err(_)));
         assert!(run("panics", || panic!("no")).is_err());
         return Ok(());
     }
@@ -294,7 +295,7 @@ mod unix {
     async fn a_failed_start_reports_the_cause_from_the_log() -> TestResult {
         if is_child() {
             let error = Server::replica_set().await.unwrap_err();
-            assert!(matches!(error, local::Error::Start { .. }), "{error}");
+            assert_matches!(error, local::Error::Start { .. });
             let text = error.to_string();
             assert!(text.contains("No space left"), "{text}");
             assert!(!text.contains("Now exiting"), "{text}");

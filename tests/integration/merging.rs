@@ -1,5 +1,7 @@
 //! Concurrent gets and inserts that share a command.
 
+use std::assert_matches;
+
 use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
@@ -89,7 +91,7 @@ async fn merged_inserts_each_get_their_own_result(database: Database) {
     let builder = Odm::builder(schema![Lamp]).merge_inserts(true);
     let db = builder.open(watched.database().clone()).await.unwrap().tenant("hall");
     let results = join_all([0, 1, 1, 2].map(|id| db.insert(lamp(id)).into_future())).await;
-    assert!(matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]), "{results:?}");
+    assert_matches!(results[..], [Ok(_), Ok(_), Err(Error::Duplicate { .. }), Ok(_)]);
     let many = join_all((3..103).chain([0]).map(|id| db.insert(lamp(id)).into_future())).await;
     assert!(many[..100].iter().all(Result::is_ok) && matches!(many[100], Err(Error::Duplicate { .. })));
     assert!(commands.take().len() < 20);

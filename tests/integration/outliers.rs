@@ -1,6 +1,6 @@
 //! A list with overflow against a plain set.
 
-use std::collections::BTreeSet;
+use std::{assert_matches, collections::BTreeSet};
 
 use futures_util::{TryStreamExt, future::try_join_all};
 use mongodb::bson::{Document, doc};
@@ -105,8 +105,8 @@ async fn an_ordinary_list_is_one_read_and_a_long_one_goes_with_its_owner(db: Odm
     };
     assert!(examined_by(&db, schema![Star], long).await.iter().all(|examined| *examined <= 6));
 
-    assert!(matches!(fans(&db, 3).add(1).await, Err(Error::NotFound { .. })));
-    assert!(matches!(fans(&db, 2).page(5, Some("AAAA")).await, Err(Error::PageToken)));
+    assert_matches!(fans(&db, 3).add(1).await, Err(Error::NotFound { .. }));
+    assert_matches!(fans(&db, 2).page(5, Some("AAAA")).await, Err(Error::PageToken));
     db.delete::<Star>(2).await.unwrap();
     assert_eq!(side(&db).count_documents(doc! {}).await.unwrap(), 0);
 }

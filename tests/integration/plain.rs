@@ -1,5 +1,7 @@
 //! Simple calls skip the query compiler, unless they set an option. Both ways must give the same.
 
+use std::assert_matches;
+
 use mongodb::{
     Database, IndexModel,
     bson::{Document, doc},
@@ -180,5 +182,5 @@ async fn simple_inserts_store_and_refuse_what_others_do(database: Database) {
     simple.collection::<Parcel>().delete_many(doc! {}).await.unwrap();
     simple.collection::<Parcel>().create_index(index).await.unwrap();
     let refused = simple.insert(Parcel { note: Some("secret".into()), ..usual }).await.unwrap_err();
-    assert!(matches!(&refused, odm_core::Error::Driver(cause) if cause.original().is_none()), "{refused}");
+    assert_matches!(&refused, odm_core::Error::Driver(cause) if cause.original().is_none());
 }

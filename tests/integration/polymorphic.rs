@@ -1,5 +1,7 @@
 //! Models with variants, against a plain list.
 
+use std::assert_matches;
+
 use futures_util::future::try_join_all;
 use mongodb::bson::doc;
 use odm_core::{Error, prelude::*};
@@ -91,7 +93,7 @@ async fn common_and_variant_fields_agree_with_a_list(db: Odm) {
 
     let code = goods.iter().find_map(book).unwrap().code;
     let twin = db.insert(Good { id: 99, price: 0, details: details(code, 0) }).await;
-    assert!(matches!(twin, Err(Error::Duplicate { .. })));
+    assert_matches!(twin, Err(Error::Duplicate { .. }));
     let by_code = async |db: Odm| {
         assert!(db.find::<Good>().filter(|g| g.details().book().code().eq(code)).one().await.unwrap().is_some())
     };

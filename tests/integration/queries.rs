@@ -1,6 +1,7 @@
 //! Random filters, sorts, pages and updates on dirty data, against plain Rust over the decoded values.
 
 use std::{
+    assert_matches,
     cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
 };
@@ -367,7 +368,7 @@ async fn every_update_agrees_with_rust(db: Odm) {
         db.collection::<Row>().delete_many(doc! {}).await.unwrap();
         db.collection::<Row>().insert_many(&dirty).await.unwrap();
     }
-    assert!(matches!(db.update::<Row>(0).set(|r| r.set().pop_first()).await, Err(odm_core::Error::Usage(_))));
+    assert_matches!(db.update::<Row>(0).set(|r| r.set().pop_first()).await, Err(odm_core::Error::Usage(_)));
 }
 
 #[odm_core::test(schema = schema![Row])]

@@ -1,6 +1,6 @@
 //! Jobs, their leases and their retries.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{assert_matches, collections::BTreeMap, time::Duration};
 
 use futures_util::future::try_join_all;
 use mongodb::bson::doc;
@@ -89,7 +89,7 @@ async fn a_worker_whose_lease_ran_out_changes_nothing(db: Odm) {
     let queue = db.queue::<Job>();
     queue.enqueue(Job { id: 1, urgency: 0 }).await.unwrap();
     let stale = queue.claim(Duration::ZERO).await.unwrap().unwrap();
-    assert!(matches!(queue.acknowledge(&stale).await, Err(Error::LeaseLost { .. })));
+    assert_matches!(queue.acknowledge(&stale).await, Err(Error::LeaseLost { .. }));
     let fresh = queue.claim(LONG).await.unwrap().unwrap();
     let before = stored::<Job>(&db).await;
     for refused in [
@@ -98,7 +98,7 @@ async fn a_worker_whose_lease_ran_out_changes_nothing(db: Odm) {
         queue.retry(&stale, "").await,
         queue.give_up(&stale, "").await,
     ] {
-        assert!(matches!(refused, Err(Error::LeaseLost { .. })));
+        assert_matches!(refused, Err(Error::LeaseLost { .. }));
     }
     assert_eq!((fresh.attempt, stored::<Job>(&db).await), (2, before));
 

@@ -1,8 +1,11 @@
 //! Pairs of writes that snapshot isolation alone would let through together, each forced to overlap.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    assert_matches,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use mongodb::{
@@ -70,9 +73,9 @@ async fn a_restricted_delete_and_an_insert_leave_no_orphan(database: Database) {
     let db = world(database).await;
     db.insert(order(1, 0, vec![])).await.unwrap();
     let late_delete = overlap(&db, |db| db.insert(note(1, Some(0))), |db| db.delete::<Club>(0)).await;
-    assert!(matches!(late_delete, Err(Error::Restricted { .. })), "{late_delete:?}");
+    assert_matches!(late_delete, Err(Error::Restricted { .. }));
     let late_insert = overlap(&db, |db| db.delete::<Club>(1), |db| db.insert(note(1, Some(1)))).await;
-    assert!(matches!(late_insert, Err(Error::MissingReference { .. })), "{late_insert:?}");
+    assert_matches!(late_insert, Err(Error::MissingReference { .. }));
 }
 
 #[odm_core::test]
@@ -81,7 +84,7 @@ async fn a_cascade_and_an_insert_leave_no_orphan(database: Database) {
     db.insert_many([order(1, 0, vec![]), order(2, 1, vec![])]).await.unwrap();
     overlap(&db, |db| db.insert(note(1, None)), |db| db.delete::<Order>(1).purge()).await.unwrap();
     let late = overlap(&db, |db| db.delete::<Order>(2).purge(), |db| db.insert(note(2, None))).await;
-    assert!(matches!(late, Err(Error::MissingReference { .. })), "{late:?}");
+    assert_matches!(late, Err(Error::MissingReference { .. }));
     assert_eq!(db.collection::<Note>().count_documents(doc! {}).await.unwrap(), 0);
 }
 
@@ -133,7 +136,7 @@ async fn a_restore_and_a_soft_cascade_leave_no_live_orphan(database: Database) {
     db.insert(order(1, 0, vec![])).await.unwrap();
     db.delete::<Order>(1).await.unwrap();
     let late = overlap(&db, |db| db.delete::<Customer>(0), |db| db.restore::<Order>(1)).await;
-    assert!(matches!(late, Err(Error::MissingReference { .. })), "{late:?}");
+    assert_matches!(late, Err(Error::MissingReference { .. }));
 }
 
 #[odm_core::test]

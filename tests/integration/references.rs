@@ -1,6 +1,6 @@
 //! References and their copies, wherever they stand and whatever they name.
 
-use std::collections::BTreeMap;
+use std::{assert_matches, collections::BTreeMap};
 
 use mongodb::{
     Database,
@@ -186,7 +186,7 @@ async fn copies_follow_in_structs_maps_and_variants_through_every_call(db: Odm) 
     db.transaction(|tx| async move { tx.update::<Person>(0).set(|p| p.name().set("inside")).await }).await.unwrap();
     expect("inside").await;
 
-    assert!(matches!(db.delete::<Person>(0).await, Err(Error::Restricted { path, .. }) if path == "payer.person"));
+    assert_matches!(db.delete::<Person>(0).await, Err(Error::Restricted { path, .. }) if path == "payer.person");
     db.update::<Event>(1).set(|e| e.payer().set(Payer::Nobody) & e.host().id().set(Id::new(1))).await.unwrap();
     assert_eq!(at(&db, "host").await, doc! { "id": 1, "name": "p1" }.into());
     db.delete::<Person>(0).await.unwrap();
@@ -199,14 +199,14 @@ async fn copies_follow_in_structs_maps_and_variants_through_every_call(db: Odm) 
 async fn a_reference_to_another_key_makes_it_unique_and_holds_it(db: Odm) {
     people(&db, 2).await;
     let twin = db.insert(Person { badge: "b0".into(), ..person(2) }).await;
-    assert!(matches!(twin, Err(Error::Duplicate { .. })), "{twin:?}");
+    assert_matches!(twin, Err(Error::Duplicate { .. }));
     assert!(db.sync().await.unwrap().steps.is_empty());
 
     db.insert(Event { guard: Some("b0".into()), ..event(1) }).await.unwrap();
     rename(&db, 0, "Ada").await;
     assert_eq!(at(&db, "guard_name").await, "Ada".into());
     let rekey = async |id| db.update::<Person>(id).set(|p| p.badge().set("new")).await;
-    assert!(matches!(rekey(0).await, Err(Error::Restricted { .. })));
+    assert_matches!(rekey(0).await, Err(Error::Restricted { .. }));
     assert_eq!(rekey(1).await.unwrap().modified, 1);
     let guards = db.load_by(Person::fields().badge(), ["b0", "b1"]).await.unwrap();
     assert_eq!((guards.get("b0").map(|guard| &*guard.name), guards.get("b1").is_none()), (Some("Ada"), true));
@@ -220,7 +220,7 @@ async fn a_cascade_runs_down_a_chain_or_not_at_all(db: Odm) {
     let before = (stored::<Person>(&db).await, stored::<Event>(&db).await);
     assert_eq!(before.0[2].get_array("friends").unwrap(), &[4.into()]);
 
-    assert!(matches!(db.delete::<Person>(0).await, Err(Error::Restricted { .. })));
+    assert_matches!(db.delete::<Person>(0).await, Err(Error::Restricted { .. }));
     assert_eq!((stored::<Person>(&db).await, stored::<Event>(&db).await), before);
     db.update::<Event>(1).set(|e| e.guard().unset()).await.unwrap();
     db.delete::<Person>(0).await.unwrap();
@@ -233,7 +233,7 @@ async fn a_cascade_runs_down_a_chain_or_not_at_all(db: Odm) {
 async fn a_large_cascade_that_meets_a_restrict_changes_nothing(db: Odm) {
     db.insert_many((0..1_100).map(|id| Person { boss: Some(Id::new(0)), ..person(id) })).await.unwrap();
     db.insert(Event { guard: Some("b1099".into()), ..event(1) }).await.unwrap();
-    assert!(matches!(db.delete::<Person>(0).await, Err(Error::Restricted { .. })));
+    assert_matches!(db.delete::<Person>(0).await, Err(Error::Restricted { .. }));
     assert_eq!((stored::<Person>(&db).await.len(), db.backlog().await.unwrap().tasks), (1_100, 0));
 }
 

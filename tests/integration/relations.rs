@@ -1,5 +1,7 @@
 //! Delete rules, mirrors, subsets, and the fields that the library stamps.
 
+use std::assert_matches;
+
 use mongodb::bson::{Bson, doc};
 use odm_core::{
     Error,
@@ -113,13 +115,13 @@ async fn tenants_stamps_hooks_and_soft_deletes_work_together(database: mongodb::
         (db.tenant("red"), db.tenant("blue"), || Note::builder().title(" plan ").body("x").log([1, 2, 3]).build());
     let first = red.insert(note()).await.unwrap();
     blue.insert(note()).await.unwrap();
-    assert!(matches!(red.insert(note()).await, Err(Error::Duplicate { .. })));
-    assert!(matches!(db.get(first.id).await, Err(Error::Usage(_))));
+    assert_matches!(red.insert(note()).await, Err(Error::Duplicate { .. }));
+    assert_matches!(db.get(first.id).await, Err(Error::Usage(_)));
     assert!(blue.get(first.id).await.unwrap().is_none() && !blue.delete(first.id).await.unwrap());
 
     red.update(first.id).patch(serde_json::from_str::<NotePatch>(r#"{"body": null}"#).unwrap()).await.unwrap();
     assert!(serde_json::from_str::<NotePatch>(r#"{"team": "blue"}"#).is_err());
-    assert!(matches!(red.replace(first.clone()).await, Err(Error::Conflict { .. })));
+    assert_matches!(red.replace(first.clone()).await, Err(Error::Conflict { .. }));
     assert!(red.delete(first.id).await.unwrap() && red.get(first.id).await.unwrap().is_none());
     red.insert(note()).await.unwrap();
     let expected = doc! {

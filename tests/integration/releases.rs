@@ -1,5 +1,7 @@
 //! What `sync` does when one release's declarations follow another's.
 
+use std::assert_matches;
+
 use mongodb::{Database, bson::doc};
 use odm_core::{Error, admin::SyncNote, prelude::*};
 
@@ -168,7 +170,7 @@ async fn a_window_can_grow_to_a_multiple_and_cannot_shrink(db: Odm) {
     let at = DateTime::from_millis(90 * 60_000);
     db.insert(Hourly { source: 1, at }).await.unwrap();
     let refused = open(db.database(), schema![Minutely]).await.sync().indexes_only().await;
-    assert!(matches!(refused, Err(Error::Schema(why)) if why.contains("reach across")));
+    assert_matches!(refused, Err(Error::Schema(why)) if why.contains("reach across"));
     let daily = open(db.database(), schema![Daily]).await;
     daily.sync().await.unwrap();
     daily.insert(Daily { source: 1, at }).await.unwrap();

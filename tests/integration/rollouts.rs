@@ -1,6 +1,7 @@
 //! Programs one release apart on one collection: through a rename, a function step and a rollback.
 
 use std::{
+    assert_matches,
     collections::BTreeMap,
     sync::{Arc, Mutex},
 };
@@ -66,7 +67,7 @@ macro_rules! release {
                             let name = format!("n{stage}-{step}");
                             match db.insert(Self::builder().$name(&name).$balance(0).build()).await {
                                 Ok(_) => assert_eq!(ledger.lock().unwrap().insert(name, 0), None),
-                                Err(error) => assert!(matches!(error, Error::Duplicate { .. }), "{error}"),
+                                Err(error) => assert_matches!(error, Error::Duplicate { .. }),
                             }
                         }
                         2 => assert_eq!(db.find::<Self>().filter(named).await.unwrap().len(), 1),

@@ -1,8 +1,11 @@
 //! Shard keys, and two shards behind `mongos`.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+use std::{
+    assert_matches,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+    },
 };
 
 use futures_util::TryStreamExt;
@@ -89,7 +92,7 @@ async fn calls_without_the_key(db: &Odm) {
     spread(db, "bank.wallets", key("no"), key("de")).await;
     let wallet = |country: &str, number| Wallet::builder().country(country).number(number).balance(10).build();
     let wallets = db.insert_many([wallet("de", 1), wallet("no", 1), wallet("no", 2)]).await.unwrap();
-    assert!(matches!(db.insert(wallet("no", 1)).await, Err(Error::Duplicate { .. })));
+    assert_matches!(db.insert(wallet("no", 1)).await, Err(Error::Duplicate { .. }));
 
     let (from, to, outside) = (wallets[0].id, wallets[1].id, db.clone());
     let pay = move |db: Odm| async move {
@@ -171,7 +174,7 @@ async fn every_write_carries_the_key_and_none_changes_it(db: Odm) {
     deposit().await.unwrap();
     assert_eq!(names(), ["find", "update"]);
     let moved = deposit().filter(|w| w.country().eq("no") & w.number().eq(1)).set(|w| w.number().inc(1)).await;
-    assert!(matches!(&moved, Err(Error::Usage(why)) if why.contains("`number` is in the shard key")), "{moved:?}");
+    assert_matches!(&moved, Err(Error::Usage(why)) if why.contains("`number` is in the shard key"));
     db.replace(wallet.clone()).await.unwrap();
     assert!(db.delete(wallet.id).await.unwrap());
     assert_eq!(names(), ["find", "find", "update", "find", "delete"]);

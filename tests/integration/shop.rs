@@ -1,5 +1,7 @@
 //! The shop's models: each pattern attribute through each way of writing.
 
+use std::assert_matches;
+
 use mongodb::bson::{Bson, Document, doc};
 use odm_core::{Error, prelude::*};
 use shop_models::*;
@@ -67,17 +69,17 @@ async fn a_refused_write_changes_nothing(db: Odm) {
     let before = (stored::<Customer>(&db).await, stored::<Order>(&db).await);
 
     let missing = db.insert(order(Id::generate(), vec![], Status::Placed)).await;
-    assert!(matches!(missing, Err(Error::MissingReference { path, .. }) if path == "customer"));
-    assert!(matches!(db.delete(ada.id).await, Err(Error::Restricted { by, .. }) if by == "orders"));
+    assert_matches!(missing, Err(Error::MissingReference { path, .. }) if path == "customer");
+    assert_matches!(db.delete(ada.id).await, Err(Error::Restricted { by, .. }) if by == "orders");
     let overflow = db.insert(order(ada.id, vec![line(lamp.id, 1)], Status::Delivered)).await;
-    assert!(matches!(overflow, Err(Error::Overflow { path }) if path == "total_spent"));
+    assert_matches!(overflow, Err(Error::Overflow { path }) if path == "total_spent");
     let addresses = vec![Address::builder().street("1 High St").city("Leeds").build(); 6];
     let crowded = db.update(ada.id).set(|c| c.addresses().push_all(addresses)).await;
-    assert!(matches!(crowded, Err(Error::Invalid { violations, .. }) if violations[0].path == "addresses"));
+    assert_matches!(crowded, Err(Error::Invalid { violations, .. }) if violations[0].path == "addresses");
     let twin = db.insert(Customer { id: Id::generate(), ..ada }).await.unwrap_err();
-    assert!(matches!(&twin, Error::Duplicate { fields, .. } if fields == &["contact.email"]));
+    assert_matches!(&twin, Error::Duplicate { fields, .. } if fields == &["contact.email"]);
     assert!(!format!("{twin} {twin:?}").contains("example.com"));
-    assert!(matches!(db.update(lamp.id).set(|p| p.stock().inc(i32::MAX)).await, Err(Error::Overflow { .. })));
+    assert_matches!(db.update(lamp.id).set(|p| p.stock().inc(i32::MAX)).await, Err(Error::Overflow { .. }));
 
     assert_eq!((stored::<Customer>(&db).await, stored::<Order>(&db).await), before);
 }
@@ -86,7 +88,7 @@ async fn a_refused_write_changes_nothing(db: Odm) {
 async fn the_server_refuses_a_bad_document_from_any_client(db: Odm) {
     let bad = doc! { "name": "Lamp", "price": "hunter2", "stock": 1 };
     let error = Error::from(db.collection::<Product>().insert_one(bad).await.unwrap_err());
-    assert!(matches!(&error, Error::Invalid { violations, .. } if violations[0].path == "price"), "{error}");
+    assert_matches!(&error, Error::Invalid { violations, .. } if violations[0].path == "price");
     assert!(!format!("{error} {error:?}").contains("hunter2"));
 
     for (name, validator) in schema().validators().unwrap() {
@@ -123,7 +125,7 @@ async fn a_save_conflicts_only_on_the_paths_that_it_changes(db: Odm) {
     first.stock = 9;
     first.save().await.unwrap();
     second.stock = 1;
-    assert!(matches!(second.save().await, Err(Error::Conflict { paths, .. }) if paths == ["stock"]));
+    assert_matches!(second.save().await, Err(Error::Conflict { paths, .. }) if paths == ["stock"]);
     (second.stock, second.price) = (5, 1);
     second.save().await.unwrap();
     let lamp = stored::<Product>(&db).await.remove(0);

@@ -1,5 +1,7 @@
 //! Version steps at their edges, and the queries that the server only answers in one form.
 
+use std::assert_matches;
+
 use mongodb::{
     Database,
     bson::{Bson, doc, oid::ObjectId},
@@ -104,7 +106,7 @@ async fn a_rename_leaves_the_sub_documents_that_the_model_needs(database: Databa
     let home = db.get::<Home>(Id::new(Bson::Int32(1))).required().await.unwrap();
     assert_eq!((home.from.city, home.to.city, home.street.as_deref()), (None, None, Some("Elm")));
     let refused = db.get::<Home>(Id::new(Bson::Int32(2))).await.unwrap_err();
-    assert!(matches!(&refused, Error::Upgrade { reason, .. } if reason.contains("`each`")), "{refused}");
+    assert_matches!(&refused, Error::Upgrade { reason, .. } if reason.contains("`each`"));
 }
 
 #[odm_core::test]
@@ -203,7 +205,7 @@ async fn a_write_keeps_what_only_the_next_release_can_hold(database: Database) {
     let b = Bill::fields();
     for (update, path) in [(b.euros().inc(1), "`cents`"), (b.memo().set("late"), "`memo`")] {
         let refused = db.update::<Bill>(1).set(|_| update).await.unwrap_err();
-        assert!(matches!(&refused, Error::Upgrade { reason, .. } if reason.contains(path)), "{refused}");
+        assert_matches!(&refused, Error::Upgrade { reason, .. } if reason.contains(path));
     }
     assert_eq!(stored::<Bill>(&db).await, [bill(200)]);
 }
@@ -247,6 +249,6 @@ async fn an_update_whose_result_cannot_be_read_says_that_it_was_applied(database
     let db = Odm::new(database, schema![Bill]).await.unwrap();
     db.collection::<Bill>().insert_one(doc! { "_id": 1, "euros": 1i64, "tip": "none" }).await.unwrap();
     let unread = db.update::<Bill>(1).set(|b| b.euros().inc(1)).returning_new().await;
-    assert!(matches!(unread, Err(Error::Partial { done: 1, cause }) if matches!(*cause, Error::Decode { .. })));
+    assert_matches!(unread, Err(Error::Partial { done: 1, cause }) if matches!(*cause, Error::Decode { .. }));
     assert_eq!(stored::<Bill>(&db).await[0].get_i64("euros").unwrap(), 2);
 }

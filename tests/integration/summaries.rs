@@ -1,5 +1,7 @@
 //! Totals, functions, subsets and bounded lists, on unusual values and on data from before their rule.
 
+use std::assert_matches;
+
 use mongodb::{
     Database,
     bson::{Bson, Document, doc},
@@ -147,10 +149,7 @@ async fn a_large_write_stops_between_batches_and_says_where(db: Odm) {
     db.insert_many((0..700).map(|id| game(id, &[id / 600], 0, None))).await.unwrap();
     db.update::<Game>(699).set(|g| g.points().set(i64::MAX - 50)).await.unwrap();
     let stopped = db.update_many::<Game>().all().set(|g| g.points().inc(1)).await.unwrap_err();
-    assert!(
-        matches!(&stopped, Error::Partial { done: 500, cause } if matches!(**cause, Error::Overflow { .. })),
-        "{stopped}"
-    );
+    assert_matches!(&stopped, Error::Partial { done: 500, cause } if matches!(**cause, Error::Overflow { .. }));
     assert_eq!(db.collection::<Game>().count_documents(doc! { "points": 1 }).await.unwrap(), 500);
     assert_team(&db, 0, doc! { "points": 500i64 }).await;
     assert_team(&db, 1, doc! { "points": i64::MAX - 50 }).await;
@@ -232,7 +231,7 @@ async fn bounded_lists_hold_on_every_write(database: Database) {
         assert_eq!(stored::<Board>(&db).await, [expected]);
     };
 
-    assert!(matches!(db.insert(board(&[1, 2, 3], &[])).await, Err(Error::Invalid { .. })));
+    assert_matches!(db.insert(board(&[1, 2, 3], &[])).await, Err(Error::Invalid { .. }));
     kept(db.insert(board(&[1, 2], &[1, 2, 3])).await.map(drop), [2, 3], [2, 3]).await;
     kept(update().set(|b| b.last().push(4) & b.rows().each().last().push(5)).await.map(drop), [3, 4], [3, 5]).await;
     kept(update().set(|b| b.last().add_to_set(6) & b.few().add_to_set(2)).await.map(drop), [4, 6], [3, 5]).await;

@@ -1,6 +1,6 @@
 //! Validators, indexes and collections, as `sync` installs them.
 
-use std::collections::BTreeMap;
+use std::{assert_matches, collections::BTreeMap};
 
 use futures_util::{TryStreamExt, future::try_join_all};
 use mongodb::{
@@ -209,7 +209,7 @@ async fn the_servers_refusal_names_paths_and_no_values(db: Odm) {
     db.insert(Place::builder().id(1).name("Roma").build()).await.unwrap();
     let rename = || db.update::<Place>(1).set(|p| p.name().set("hunter2"));
     for error in [rename().await.unwrap_err(), rename().returning_new().await.unwrap_err()] {
-        assert!(matches!(&error, Error::Invalid { violations, .. } if violations[0].path == "name"), "{error}");
+        assert_matches!(&error, Error::Invalid { violations, .. } if violations[0].path == "name");
         assert!(!format!("{error} {error:?}").contains("hunter2"));
     }
 }
@@ -311,5 +311,5 @@ fn exported_validators_are_checked_for_staleness() {
     schema![older::Member].write_validators(&directory).unwrap();
     schema![older::Member].check_validators(&directory).unwrap();
     let stale = schema![Member].check_validators(&directory);
-    assert!(matches!(stale, Err(ExportError::Stale(files)) if files == [directory.path().join("members.json")]));
+    assert_matches!(stale, Err(ExportError::Stale(files)) if files == [directory.path().join("members.json")]);
 }

@@ -1,5 +1,7 @@
 //! Transactions, and connections that fail.
 
+use std::assert_matches;
+
 use mongodb::bson::doc;
 use odm_core::{Error, prelude::*};
 use shop_models::*;
@@ -46,13 +48,13 @@ async fn racing_buyers_never_oversell(db: Odm) {
 async fn misuse_inside_a_body_is_an_error(db: Odm) {
     let (lamp, outer) = (product(&db, 300).await, db.clone());
     let id = lamp.id;
-    assert!(matches!(db.transaction(|_| async move { outer.get(id).await }).await, Err(Error::Usage(_))));
+    assert_matches!(db.transaction(|_| async move { outer.get(id).await }).await, Err(Error::Usage(_)));
     let swallowed = db.transaction(|tx| async move {
         tx.update(id).set(|p| p.stock().set(0)).await?;
         let _ = tx.insert(lamp).await;
         Ok(())
     });
-    assert!(matches!(swallowed.await, Err(Error::Duplicate { .. })));
+    assert_matches!(swallowed.await, Err(Error::Duplicate { .. }));
     assert_eq!(stored::<Product>(&db).await[0].get_i32("stock").unwrap(), 5);
 }
 

@@ -1,6 +1,9 @@
 //! Each way of storing a tree against a plain map from nodes to their parents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    assert_matches,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures_util::future::try_join_all;
 use mongodb::bson::{Bson, Document, doc};
@@ -172,10 +175,10 @@ async fn agrees_with_a_map<M: Sample>(db: Odm) {
     flatten(&tree.subtree("root").await.unwrap(), &mut nested);
     assert_eq!(nested, expected);
 
-    assert!(matches!(db.delete::<M>("root").await, Err(Error::Restricted { .. })));
-    assert!(matches!(tree.insert_under("nobody", M::named("x")).await, Err(Error::MissingReference { .. })));
-    assert!(matches!(tree.move_under("$t,0%", "nobody").await, Err(Error::MissingReference { .. })));
-    assert!(matches!(tree.children("nobody").await, Err(Error::NotFound { .. })));
+    assert_matches!(db.delete::<M>("root").await, Err(Error::Restricted { .. }));
+    assert_matches!(tree.insert_under("nobody", M::named("x")).await, Err(Error::MissingReference { .. }));
+    assert_matches!(tree.move_under("$t,0%", "nobody").await, Err(Error::MissingReference { .. }));
+    assert_matches!(tree.children("nobody").await, Err(Error::NotFound { .. }));
     assert_eq!(stored_parents::<M>(&db).await, expected);
     tree.make_root("$t,0%").await.unwrap();
     assert_eq!(names(tree.roots().await), ["$t,0%", "root"]);
@@ -204,12 +207,9 @@ async fn survives_racing_writers<M: Sample>(db: Odm) {
                     _ => tree.move_under(one, other).await,
                 };
                 use Error::*;
-                assert!(
-                    matches!(
-                        done,
-                        Ok(()) | Err(Cycle { .. } | MissingReference { .. } | NotFound { .. } | Duplicate { .. })
-                    ),
-                    "{done:?}"
+                assert_matches!(
+                    done,
+                    Ok(()) | Err(Cycle { .. } | MissingReference { .. } | NotFound { .. } | Duplicate { .. })
                 );
             }
         })
@@ -250,13 +250,13 @@ async fn refuses_the_second_of_two_crossing_moves<M: Sample>(db: Odm) {
     let deleting = |db: Odm| -> Change { Box::pin(async move { db.tree::<M>().delete("a").await.map(drop) }) };
 
     let crossed = after_snapshot(&|| moving(db.clone(), "a", "b2"), &|tx| moving(tx, "b", "a2")).await;
-    assert!(matches!(crossed, Err(Error::Cycle { .. })), "{crossed:?}");
+    assert_matches!(crossed, Err(Error::Cycle { .. }));
     after_snapshot(&|| moving(db.clone(), "a", "c"), &|tx| inserting(tx, "n")).await.unwrap();
     after_snapshot(&|| inserting(db.clone(), "m"), &|tx| moving(tx, "a", "b")).await.unwrap();
     let parents = stored_parents::<M>(&db).await;
     assert!(["n", "m"].iter().all(|id| ancestors(&parents, id) == ["b", "a", "a1", "a2"]));
     let orphaned = after_snapshot(&|| deleting(db.clone()), &|tx| inserting(tx, "o")).await;
-    assert!(matches!(orphaned, Err(Error::MissingReference { .. })), "{orphaned:?}");
+    assert_matches!(orphaned, Err(Error::MissingReference { .. }));
     assert_eq!(Vec::from_iter(stored_parents::<M>(&db).await.into_keys()), ["b", "b1", "b2", "c"]);
 }
 
@@ -294,7 +294,7 @@ async fn keeps_up_with_a_large_subtree<M: Sample>(db: Odm) {
     moved.and(moved_again).unwrap();
     db.finish_tasks().await.unwrap();
     assert_eq!(ancestors(&stored_parents::<M>(&db).await, "late9"), ["newer", "new", "0", "4", "40", "324", "2599"]);
-    assert!(matches!(tree.move_under("new", "2599").await, Err(Error::Cycle { .. })));
+    assert_matches!(tree.move_under("new", "2599").await, Err(Error::Cycle { .. }));
     assert_eq!(tree.delete("0").await.unwrap(), 2_610);
     assert_eq!(stored_parents::<M>(&db).await.len(), 2);
 }
@@ -338,7 +338,7 @@ async fn is_mended_after_other_programs<M: Sample>(db: Odm) {
         nodes.update_one(doc! { "_id": "89" }, doc! { "$push": { "children": "0" } }).await.unwrap();
     }
     assert!(db.repair().await.unwrap().findings.iter().any(|finding| finding.id == Bson::from("0") && !finding.mended));
-    assert!(matches!(db.tree::<M>().ancestors("89").await, Err(Error::Cycle { .. })));
+    assert_matches!(db.tree::<M>().ancestors("89").await, Err(Error::Cycle { .. }));
     db.tree::<M>().make_root("0").await.unwrap();
     assert_eq!(stored_parents::<M>(&db).await, parents);
 }
@@ -348,9 +348,9 @@ async fn plain_writes_keep_a_tree_and_new_links_are_backfilled(old: Odm) {
     let node = |id: &str, parent: Option<&str>| by_parent::Item { id: id.into(), parent: parent.map(Into::into) };
     old.insert_many([node("c", Some("b")), node("b", Some("a")), node("a", None)]).await.unwrap();
     let ring = old.insert_many([node("x", Some("y")), node("y", Some("x"))]).await;
-    assert!(matches!(ring, Err(Error::Cycle { .. })), "{ring:?}");
+    assert_matches!(ring, Err(Error::Cycle { .. }));
     let swapped = old.update_many::<by_parent::Item>().all().set(|n| n.parent().set("c")).await;
-    assert!(matches!(swapped, Err(Error::Cycle { .. })), "{swapped:?}");
+    assert_matches!(swapped, Err(Error::Cycle { .. }));
 
     let db = Odm::new(old.database().clone(), schema![mixed::Item]).await.unwrap();
     db.sync().await.unwrap();
@@ -378,10 +378,10 @@ async fn a_graph_shares_children_and_has_no_cycle(db: Odm) {
         Part::builder().id(id).parts(Vec::from_iter(parts.iter().copied().map(Id::new))).build()
     };
     north.insert_many([part(1, &[2, 3]), part(2, &[4]), part(3, &[4]), part(4, &[])]).await.unwrap();
-    assert!(matches!(south.insert(part(5, &[4])).await, Err(Error::MissingReference { .. })));
-    assert!(matches!(north.insert(part(5, &[4, 4])).await, Err(Error::Invalid { .. })));
-    assert!(matches!(north.update::<Part>(4).set(|p| p.parts().push(Id::new(1))).await, Err(Error::Cycle { .. })));
-    assert!(matches!(south.tree::<Part>().children(1).await, Err(Error::NotFound { .. })));
+    assert_matches!(south.insert(part(5, &[4])).await, Err(Error::MissingReference { .. }));
+    assert_matches!(north.insert(part(5, &[4, 4])).await, Err(Error::Invalid { .. }));
+    assert_matches!(north.update::<Part>(4).set(|p| p.parts().push(Id::new(1))).await, Err(Error::Cycle { .. }));
+    assert_matches!(south.tree::<Part>().children(1).await, Err(Error::NotFound { .. }));
 
     let (tree, ids) = (north.tree::<Part>(), |parts: Vec<Part>| Vec::from_iter(parts.iter().map(|part| part.id)));
     assert_eq!(
@@ -435,7 +435,7 @@ async fn a_recursive_embed_holds_a_thread_that_writers_share(db: Odm) {
             .into_future()
     };
     try_join_all((0..8).map(|n| reply(n.to_string()))).await.unwrap();
-    assert!(matches!(reply("too long".into()).await, Err(Error::Invalid { .. })));
+    assert_matches!(reply("too long".into()).await, Err(Error::Invalid { .. }));
     let all_there = doc! { "comments.0.replies.0.replies": { "$size": 8 } };
     assert_eq!(db.collection::<Thread>().count_documents(all_there).await.unwrap(), 1);
 }

@@ -1,6 +1,7 @@
 //! Every stored type, through insert, read, filter, update and the validator.
 
 use std::{
+    assert_matches,
     borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     fmt::Debug,
@@ -277,7 +278,7 @@ async fn places_are_found_by_distance_and_area(db: Odm) {
         assert_eq!(ids(db.find::<Place>().filter(|_| filter).sort(|p| p.id().asc()).await.unwrap()), expected);
     }
     let off_the_globe = db.find::<Place>().filter(|p| p.at().near(Point::new(0.0, 91.0), 1.0)).await;
-    assert!(matches!(off_the_globe, Err(Error::Usage(_))));
+    assert_matches!(off_the_globe, Err(Error::Usage(_)));
 }
 
 trait Reading: odm_core::codec::Stored + Send + Sync {

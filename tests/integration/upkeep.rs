@@ -1,6 +1,7 @@
 //! Follow-up tasks, and writes that share a transaction.
 
 use std::{
+    assert_matches,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -93,7 +94,7 @@ async fn a_task_that_fails_says_so_and_is_finished_later(database: Database) {
     let pending = rename("first").await.unwrap_err();
     assert!(matches!(pending, Error::UpkeepPending(_)) && pending.to_string().starts_with("committed, upkeep pending"));
     assert_eq!((stored::<List>(&db).await[0].get_str("name").unwrap(), named(&db, "old").await), ("first", 1_001));
-    assert!(matches!(db.finish_tasks().await, Err(Error::Hook(_))));
+    assert_matches!(db.finish_tasks().await, Err(Error::Hook(_)));
     assert_eq!(db.backlog().await.unwrap().tasks, 1);
 
     let worker = db.spawn_worker(Duration::from_millis(10));
@@ -117,7 +118,7 @@ async fn a_task_belongs_to_its_transaction_and_outlives_its_caller(database: Dat
         tx.update::<List>(0).set(|l| l.name().set("never")).await?;
         Err::<(), _>(Error::hook("changed my mind"))
     });
-    assert!(matches!(aborted.await, Err(Error::Hook(_))));
+    assert_matches!(aborted.await, Err(Error::Hook(_)));
     assert_eq!((db.backlog().await.unwrap().tasks, named(&db, "old").await), (0, 1_001));
 
     assert!(db.update::<List>(0).set(|l| l.name().set("new")).into_future().now_or_never().is_none());
@@ -129,9 +130,9 @@ async fn a_task_belongs_to_its_transaction_and_outlives_its_caller(database: Dat
 async fn a_key_cannot_be_taken_again_while_its_cascade_is_pending(database: Database) {
     let (db, gate) = crowded(database).await;
     gate.shut(true);
-    assert!(matches!(db.delete::<List>(0).await, Err(Error::UpkeepPending(_))));
-    assert!(matches!(db.insert(list(0)).await, Err(Error::DeletePending { .. })));
-    assert!(matches!(db.update::<List>(1).set(|l| l.code().set(0)).await, Err(Error::DeletePending { .. })));
+    assert_matches!(db.delete::<List>(0).await, Err(Error::UpkeepPending(_)));
+    assert_matches!(db.insert(list(0)).await, Err(Error::DeletePending { .. }));
+    assert_matches!(db.update::<List>(1).set(|l| l.code().set(0)).await, Err(Error::DeletePending { .. }));
 
     Odm::new(db.database().clone(), schema()).await.unwrap();
     assert_eq!((stored::<Item>(&db).await.len(), db.insert(list(0)).await.unwrap().size), (0, 0));
@@ -145,8 +146,8 @@ async fn a_restore_waits_for_its_soft_cascade(database: Database) {
     world::populate(&db, 4).await;
     db.insert_many((0..1_001).map(|id| world::order(id, 0, vec![]))).await.unwrap();
     gate.shut(true);
-    assert!(matches!(db.delete::<Customer>(0).await, Err(Error::UpkeepPending(_))));
-    assert!(matches!(db.restore::<Customer>(0).await, Err(Error::DeletePending { .. })));
+    assert_matches!(db.delete::<Customer>(0).await, Err(Error::UpkeepPending(_)));
+    assert_matches!(db.restore::<Customer>(0).await, Err(Error::DeletePending { .. }));
     gate.shut(false);
     db.finish_tasks().await.unwrap();
     assert_eq!(db.restore::<Customer>(0).await.unwrap().matched, 1);
@@ -174,20 +175,9 @@ async fn inserts_under_one_parent_share_a_transaction_and_not_their_failures(db:
     let items = [item(50, 1), item(51, 1), item(0, 1), item(52, -1), item(53, i64::MAX), item(54, 1), item(54, 1)];
     let results = join_all(items.map(|item| db.insert(item).into_future())).await;
     use Error::{Duplicate, Invalid, Overflow};
-    assert!(
-        matches!(
-            results[..],
-            [
-                Ok(_),
-                Ok(_),
-                Err(Duplicate { .. }),
-                Err(Invalid { .. }),
-                Err(Overflow { .. }),
-                Ok(_),
-                Err(Duplicate { .. })
-            ]
-        ),
-        "{results:?}"
+    assert_matches!(
+        results[..],
+        [Ok(_), Ok(_), Err(Duplicate { .. }), Err(Invalid { .. }), Err(Overflow { .. }), Ok(_), Err(Duplicate { .. })]
     );
     assert_eq!((size(&db).await, stored::<Item>(&db).await.len()), (43, 43));
     db.client().clone().shutdown().await;
@@ -224,7 +214,7 @@ async fn a_busy_parent_is_read_once_and_still_shows_what_others_do_to_it(db: Odm
         };
         let last = join_all((0..8).map(insert)).await.remove(0);
         let Some(set) = change.as_ref().map(|change| change.get_document("$set").unwrap()) else {
-            assert!(matches!(last, Err(Error::MissingReference { .. })));
+            assert_matches!(last, Err(Error::MissingReference { .. }));
             assert!(stored::<List>(&db).await.is_empty());
             continue;
         };
@@ -290,7 +280,7 @@ async fn updates_and_deletes_under_one_parent_share_a_transaction_once_they_conf
         holder.abort_transaction().await.unwrap();
     };
     let (mut results, ()) = tokio::join!(join_all((0..40).map(write)), release);
-    assert!(matches!(results.pop(), Some(Err(Error::Overflow { .. }))));
+    assert_matches!(results.pop(), Some(Err(Error::Overflow { .. })));
     assert!(results.iter().all(|result| matches!(result, Ok(1))), "{results:?}");
     assert!(commits(commands.take()) < 20);
     assert_eq!(size(&db).await, 29 * 2 + 1);

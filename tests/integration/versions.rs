@@ -1,5 +1,7 @@
 //! Customers of versions 1 and 2 beside those of version 3.
 
+use std::assert_matches;
+
 use mongodb::bson::doc;
 use odm_core::{Error, prelude::*};
 use shop_models::*;
@@ -44,7 +46,7 @@ async fn reads_upgrade_in_memory_and_follow_renames(db: Odm) {
 async fn writes_to_old_documents_lose_nothing(db: Odm) {
     let [zoe, mary, ada] = mixed(&db).await;
     let taken = db.update(ada).set(|c| c.contact().email().set("z@example.com")).await;
-    assert!(matches!(taken, Err(Error::Duplicate { .. })), "{taken:?}");
+    assert_matches!(taken, Err(Error::Duplicate { .. }));
     let placed = db.insert(order(mary, vec![], Status::Placed)).await.unwrap();
     assert_eq!(placed.customer_name, "Carr");
     db.update(zoe).set(|c| c.given_name().set("Zoë")).await.unwrap();
@@ -63,12 +65,12 @@ async fn an_unknown_version_is_neither_read_nor_written(database: mongodb::Datab
     let (db, id) = (Odm::new(database, schema()).await.unwrap(), Id::<Product>::generate());
     let future = doc! { "_id": id, "name": "Lamp", "price": 1, "stock": 1, "_schema_v": 2 };
     db.collection::<Product>().insert_one(&future).await.unwrap();
-    assert!(matches!(db.get(id).await, Err(Error::UnknownVersion { found: 2, .. })));
-    assert!(matches!(db.update(id).set(|p| p.stock().set(2)).await, Err(Error::UnknownVersion { .. })));
-    assert!(matches!(
+    assert_matches!(db.get(id).await, Err(Error::UnknownVersion { found: 2, .. }));
+    assert_matches!(db.update(id).set(|p| p.stock().set(2)).await, Err(Error::UnknownVersion { .. }));
+    assert_matches!(
         db.update_many::<Product>().all().set(|p| p.stock().set(2)).await,
         Err(Error::UnknownVersion { .. })
-    ));
+    );
     assert_eq!(stored::<Product>(&db).await, [future]);
 }
 
@@ -117,8 +119,8 @@ struct Member {
 async fn a_unique_index_holds_across_versions(db: Odm) {
     db.collection::<Member>().insert_one(doc! { "_id": 1, "mail": "ada@example.com" }).await.unwrap();
     let twin = || Member::builder().id(2).email("ADA@example.com").build();
-    assert!(matches!(db.insert(twin()).await, Err(Error::Duplicate { .. })));
+    assert_matches!(db.insert(twin()).await, Err(Error::Duplicate { .. }));
     db.delete::<Member>(1).await.unwrap();
     db.insert(twin()).await.unwrap();
-    assert!(matches!(db.restore::<Member>(1).await, Err(Error::Duplicate { .. })));
+    assert_matches!(db.restore::<Member>(1).await, Err(Error::Duplicate { .. }));
 }
