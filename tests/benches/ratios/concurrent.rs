@@ -14,7 +14,7 @@ use crate::{
 
 const TASKS: usize = 64;
 const GETS_PER_TASK: usize = 50;
-const ROUNDS: Rounds = Rounds { warm_up: 1, timed: 8 };
+const ROUNDS: Rounds = Rounds { warm_up: 2, timed: 24 };
 
 pub async fn get_64(odm: &Odm) -> Result<Cases> {
     let orders = samples::<Order>(TASKS * GETS_PER_TASK);

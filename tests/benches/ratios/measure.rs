@@ -58,10 +58,15 @@ pub async fn floor<'a, T>(
     baseline: impl AsyncFnMut(usize) -> Result<T>,
     find: impl Fn(usize) -> Find<'a, Document>,
 ) -> Result<(&'static str, f64)> {
-    let fetch = async |round| Ok(find(round).batch_size(5_000).batch().await?.try_collect::<Vec<_>>().await?);
-    let has_documents =
-        |_, replies: Vec<RawBatch>| ensure(!replies[0].doc_slices()?.is_empty(), "the floor fetched nothing");
-    floor_of(rounds, baseline, fetch, has_documents).await
+    floor_of(rounds, baseline, async |round| replies(find(round)).await, |_, replies| has_documents(replies)).await
+}
+
+pub async fn replies<T: Send + Sync>(find: Find<'_, T>) -> Result<Vec<RawBatch>> {
+    Ok(find.batch_size(5_000).batch().await?.try_collect().await?)
+}
+
+pub fn has_documents(replies: Vec<RawBatch>) -> Result<()> {
+    ensure(!replies[0].doc_slices()?.is_empty(), "the floor fetched nothing")
 }
 
 /// The ratio of a side that does less than any library must.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use futures_util::{TryStreamExt, future::try_join_all};
 use mongodb::{
     Collection, IndexModel,
+    action::Find,
     bson::{Document, doc},
 };
 use odm_core::prelude::*;
@@ -13,7 +14,7 @@ use serde::Serialize;
 use crate::{
     Result,
     data::samples,
-    measure::{Cases, Rounds, ensure, floor_of, ratio},
+    measure::{Cases, Rounds, ensure, floor, floor_of, has_documents, ratio, replies},
     models::{Account, Address, Line, Order, Status},
     server::seed,
 };
@@ -21,7 +22,7 @@ use crate::{
 const PAGE: usize = 100;
 const PAGES: usize = 50;
 const PAGE_ROUNDS: Rounds = Rounds { warm_up: 50, timed: 500 };
-const WRITE_ROUNDS: Rounds = Rounds { warm_up: 1, timed: 8 };
+const WRITE_ROUNDS: Rounds = Rounds { warm_up: 2, timed: 16 };
 
 /// An [`Order`] that also holds its customer's name.
 #[derive(Model)]
@@ -52,6 +53,10 @@ fn page_start(round: usize) -> DateTime {
     DateTime::from_millis((round % PAGES * PAGE) as i64)
 }
 
+fn page_of<T: Send + Sync>(orders: &Collection<T>, round: usize) -> Find<'_, T> {
+    orders.find(doc! { "placed_at": { "$gte": page_start(round) } }).sort(doc! { "placed_at": 1 }).limit(PAGE as i64)
+}
+
 impl Shop {
     /// Every order of a page has another customer.
     async fn new(odm: &Odm) -> Result<(Self, Vec<Order>)> {
@@ -66,8 +71,7 @@ impl Shop {
     }
 
     async fn page_by_hand(&self, round: usize) -> Result<Shown> {
-        let find = self.orders.find(doc! { "placed_at": { "$gte": page_start(round) } }).sort(doc! { "placed_at": 1 });
-        let orders: Vec<Order> = find.limit(PAGE as i64).await?.try_collect().await?;
+        let orders: Vec<Order> = page_of(&self.orders, round).await?.try_collect().await?;
         let ids: Vec<_> = orders.iter().map(|order| order.customer).collect();
         let accounts = self.accounts.find(doc! { "_id": { "$in": ids } }).await?;
         let accounts: HashMap<_, _> = accounts.map_ok(|account| (account.id, account)).try_collect().await?;
@@ -85,14 +89,22 @@ fn show<'a>(orders: Vec<Order>, customer: impl Fn(ObjectId) -> Option<&'a Accoun
 }
 
 pub async fn populate(odm: &Odm) -> Result<Cases> {
-    let (shop, _) = Shop::new(odm).await?;
+    let (shop, orders) = Shop::new(odm).await?;
     let by_odm = async |round| {
         let find = odm.find::<Order>().filter(|o| o.placed_at().gte(page_start(round))).sort(|o| o.placed_at().asc());
         let orders = find.limit(PAGE as u64).await?;
         let accounts = odm.load::<Account>(orders.iter().map(|order| order.customer)).await?;
         show(orders, |id| accounts.get(Id::new(id)))
     };
-    Ok(vec![("order", ratio(PAGE_ROUNDS, async |round| shop.page_by_hand(round).await, by_odm).await?)])
+    let by_hand = async |round: usize| shop.page_by_hand(round).await;
+    let fetch = async |round: usize| {
+        let ids = Vec::from_iter(orders[round % PAGES * PAGE..][..PAGE].iter().map(|order| order.customer));
+        let page = replies(page_of(&shop.orders, round)).await?;
+        Ok([page, replies(shop.accounts.find(doc! { "_id": { "$in": ids } })).await?])
+    };
+    let has_documents = |_, both: [_; 2]| both.into_iter().try_for_each(has_documents);
+    let measured = ratio(PAGE_ROUNDS, &by_hand, by_odm).await?;
+    Ok(vec![("order", measured), floor_of(PAGE_ROUNDS, &by_hand, fetch, has_documents).await?])
 }
 
 pub async fn extended_ref(odm: &Odm) -> Result<Cases> {
@@ -109,7 +121,9 @@ pub async fn extended_ref(odm: &Odm) -> Result<Cases> {
         let orders = find.sort(|o| o.placed_at().asc()).limit(PAGE as u64).await?;
         Ok(orders.into_iter().map(|order| (order.id, order.lines, order.name, order.email)).collect())
     };
-    Ok(vec![("order", ratio(PAGE_ROUNDS, async |round| shop.page_by_hand(round).await, by_odm).await?)])
+    let (by_hand, raw) = (async |round: usize| shop.page_by_hand(round).await, odm.collection::<OrderWithCopies>());
+    let measured = ratio(PAGE_ROUNDS, &by_hand, by_odm).await?;
+    Ok(vec![("order", measured), floor(PAGE_ROUNDS, &by_hand, |round| page_of(&raw, round)).await?])
 }
 
 #[derive(Model)]

@@ -95,7 +95,7 @@ async fn holding(odm: &Odm, prefix: &str, accounts: &[Account]) -> Result<Odm> {
     Ok(db)
 }
 
-const SCAN_ROUNDS: Rounds = Rounds { warm_up: 1, timed: 10 };
+const SCAN_ROUNDS: Rounds = Rounds { warm_up: 1, timed: 20 };
 
 pub async fn old_scan(odm: &Odm) -> Result<Cases> {
     let accounts = samples::<Account>(100_000);
