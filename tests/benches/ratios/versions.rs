@@ -2,18 +2,18 @@
 
 use std::time::Instant;
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mongodb::{
     Collection, IndexModel,
-    bson::{Document, doc},
+    bson::{Document, RawDocumentBuf, doc},
 };
-use odm_core::prelude::*;
+use odm_core::{codec::from_bytes, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
     data::samples,
-    measure::{Cases, Rounds, ensure, floor, ratio},
+    measure::{Cases, Rounds, ensure, floor, floor_of, ratio},
     models::Account,
 };
 
@@ -110,7 +110,8 @@ pub async fn old_scan(odm: &Odm) -> Result<Cases> {
 pub async fn migrate(odm: &Odm) -> Result<Cases> {
     const ROUNDS: Rounds = Rounds { warm_up: 0, timed: 2 };
     let (accounts, mut sides) = (samples::<Account>(20_000), Vec::new());
-    for round in 0..ROUNDS.total() {
+    // The later half is the floor's.
+    for round in 0..2 * ROUNDS.total() {
         let plain = holding(odm, &format!("plain{round}_"), &accounts).await?.collection::<Person>();
         sides.push((plain, holding(odm, &format!("odm{round}_"), &accounts).await?));
     }
@@ -123,7 +124,18 @@ pub async fn migrate(odm: &Odm) -> Result<Cases> {
         }
         Ok(count)
     };
-    let measured = ratio(ROUNDS, by_hand, async |round: usize| Ok(sides[round].1.migrate().await?.upgraded)).await?;
+    let measured = ratio(ROUNDS, &by_hand, async |round: usize| Ok(sides[round].1.migrate().await?.upgraded)).await?;
+    let mut ready = Vec::new();
+    for (_, db) in &sides[ROUNDS.total()..] {
+        ready.push(replacements(db.collection::<Person>().name(), &accounts)?);
+    }
+    let floor = floor_of(
+        ROUNDS,
+        async |round: usize| by_hand(ROUNDS.total() + round).await,
+        async |round: usize| commit_each(odm, std::mem::take(&mut ready[round])).await,
+        |_, ()| Ok(()),
+    )
+    .await?;
     let stored = async |people: Collection<Document>| {
         Result::Ok(people.clone_with_type::<Person>().find(doc! {}).await?.try_collect::<Vec<_>>().await?)
     };
@@ -133,7 +145,31 @@ pub async fn migrate(odm: &Odm) -> Result<Cases> {
             "the two sides stored different people",
         )?;
     }
-    Ok(vec![("20,000 documents", measured)])
+    Ok(vec![("20,000 documents", measured), floor])
+}
+
+/// Commands that each replace a thousand people by their upgrades.
+fn replacements(collection: &str, accounts: &[Account]) -> Result<Vec<RawDocumentBuf>> {
+    let statement = |account: &Account| {
+        let replacement = Versioned { person: upgraded(old(account.clone())), _schema_v: 3 };
+        Ok(doc! { "q": { "_id": account.id }, "u": from_bytes::<Document>(&bson2::to_vec(&replacement)?)? })
+    };
+    let command = |accounts: &[Account]| {
+        let updates = accounts.iter().map(statement).collect::<Result<Vec<_>>>()?;
+        Ok(RawDocumentBuf::try_from(&doc! { "update": collection, "updates": updates })?)
+    };
+    accounts.chunks(1_000).map(command).collect()
+}
+
+/// Gives each command a transaction, two at a time.
+async fn commit_each(odm: &Odm, commands: Vec<RawDocumentBuf>) -> Result<()> {
+    let commit = async |command| {
+        let mut session = odm.client().start_session().await?;
+        session.start_transaction().await?;
+        odm.database().run_raw_command(command).session(&mut session).await?;
+        Ok(session.commit_transaction().await?)
+    };
+    stream::iter(commands).map(commit).buffer_unordered(2).try_collect().await
 }
 
 /// An indexed equality on a renamed path before any migration, and then the migration's time.
