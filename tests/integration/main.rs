@@ -41,6 +41,7 @@ mod relations;
 mod releases;
 mod rollouts;
 mod service;
+mod sessions;
 mod shapes;
 mod sharding;
 mod shop;

@@ -1,6 +1,9 @@
 use std::{any::TypeId, sync::Arc, time::Duration};
 
-use super::rule::{Layout, Need, Rule, Watch};
+use super::{
+    rule::{Layout, Need, Rule, Watch},
+    session::KeptSession,
+};
 use crate::{
     Error, Result,
     bson::DateTime,
@@ -18,6 +21,7 @@ pub(crate) struct Engine {
     pub settings: Settings,
     /// False on a standalone server.
     pub has_transactions: bool,
+    pub session: KeptSession,
     /// Sorted.
     by_type: Vec<(TypeId, usize)>,
 }
@@ -103,7 +107,16 @@ impl Engine {
         }
         let mut by_type: Vec<_> = models.iter().map(|model| (model.shape.type_id, model.index)).collect();
         by_type.sort_unstable();
-        Ok(Self { models, rules, plans, plans_of_one_version, settings, has_transactions, by_type })
+        Ok(Self {
+            models,
+            rules,
+            plans,
+            plans_of_one_version,
+            settings,
+            has_transactions,
+            session: KeptSession::default(),
+            by_type,
+        })
     }
 
     #[inline(always)]

@@ -10,6 +10,7 @@ pub(crate) mod options;
 pub(crate) mod patience;
 pub(crate) mod read;
 pub(crate) mod rule;
+mod session;
 pub(crate) mod target;
 pub(crate) mod tasks;
 pub(crate) mod transaction;

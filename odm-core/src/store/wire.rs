@@ -1,6 +1,7 @@
 //! The commands on one model's behalf. In a transaction each takes the session, and a failure ends the attempt.
 
 use mongodb::{
+    action::Action,
     error::{ErrorKind, WriteFailure},
     options::{
         AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndUpdateOptions, FindOptions,
@@ -15,6 +16,15 @@ use crate::{
     bson::{Bson, Document, RawDocumentBuf, doc},
     codec::{CodecError, Problem, Raw, Tag, splice, to_bytes},
 };
+
+/// Sends a single write outside a transaction, and gives the driver's result.
+macro_rules! send_alone {
+    ($target:expr, $action:expr) => {{
+        let mut lease = $target.odm.engine().session.lend($target.odm.client()).await;
+        let sent = $action.optional(lease.session.as_mut(), |action, session| action.session(session)).await;
+        sent.inspect(|_| lease.give_back())
+    }};
+}
 
 /// Sends a driver action, with the session if the target is in a transaction.
 macro_rules! send {
@@ -159,15 +169,13 @@ impl<'a> Target<'a> {
 
     /// [`insert`](Self::insert) of one document for a [default](Self::is_default) call.
     #[inline]
-    pub fn insert_by_default(self, document: RawDocumentBuf) -> impl Future<Output = Result<()>> {
-        let sent = self.collection().insert_one(document).into_future();
-        let typed = move |error: mongodb::error::Error| match &*error.kind {
+    pub async fn insert_by_default(self, document: RawDocumentBuf) -> Result<()> {
+        send_alone!(self, self.collection().insert_one(document)).map(drop).map_err(|error| match &*error.kind {
             ErrorKind::Write(WriteFailure::WriteError(refused)) => {
                 Refusal::from(refused).into_error(Some(self.model), None)
             }
             _ => Error::from_driver(error, Some(self.model), true),
-        };
-        async move { sent.await.map(drop).map_err(typed) }
+        })
     }
 
     pub async fn update(
@@ -190,12 +198,9 @@ impl<'a> Target<'a> {
 
     /// [`update`](Self::update) for a [default](Self::is_default) call, without the cost of options and turns.
     #[inline]
-    pub fn update_by_default(
-        self,
-        (filter, update): (Document, Document),
-    ) -> impl Future<Output = Result<UpdateResult>> {
-        let sent = self.collection().update_one(filter, update).into_future();
-        async move { sent.await.map_err(|error| Error::from_driver(error, Some(self.model), true)) }
+    pub async fn update_by_default(self, (filter, update): (Document, Document)) -> Result<UpdateResult> {
+        send_alone!(self, self.collection().update_one(filter, update))
+            .map_err(|error| Error::from_driver(error, Some(self.model), true))
     }
 
     pub async fn replace(self, filter: Document, replacement: Vec<u8>) -> Result<UpdateResult> {
