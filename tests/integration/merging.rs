@@ -1,12 +1,12 @@
 //! Concurrent gets and inserts that share a command.
 
-use std::assert_matches;
+use std::{assert_matches, time::Duration};
 
 use futures_util::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
-use mongodb::{Database, bson::doc};
+use mongodb::{Database, bson::doc, options::ReadPreference};
 use odm_core::{Error, prelude::*};
 
 use crate::support::{observed, stored};
@@ -68,6 +68,22 @@ async fn merged_gets_keep_tenants_errors_and_cancellations_apart(db: Odm) {
         assert_eq!(own.ok(), (id > 0).then(|| Some(lamp(id))));
         assert_eq!(foreign.unwrap(), None);
     }
+}
+
+#[odm_core::test(schema = schema![Lamp])]
+async fn a_get_with_a_read_preference_or_in_a_transaction_goes_alone(db: Odm) {
+    let db = db.tenant("hall");
+    // It is never polled again, so a get that waited for it would not end.
+    let _first = begin(&db, 0);
+    let others = async {
+        let preferred = db.get::<Lamp>(1).read_preference(ReadPreference::Primary).await;
+        let uncommitted = db.transaction(|tx| async move {
+            tx.insert(lamp(1)).await?;
+            tx.get::<Lamp>(1).await
+        });
+        (preferred.unwrap(), uncommitted.await.unwrap())
+    };
+    assert_eq!(tokio::time::timeout(Duration::from_secs(60), others).await.unwrap(), (None, Some(lamp(1))));
 }
 
 #[odm_core::test(schema = schema![Lamp])]
